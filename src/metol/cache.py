@@ -1,0 +1,53 @@
+"""Results that are slow to make and safe to lose: machine code, plans, probes."""
+
+import hashlib
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from metol.files import atomic_write, cache_folder
+
+_MAGIC = b"metol-cache-1\n"
+_HEADER_BYTES = len(_MAGIC) + 4
+
+
+def load(kind: str, key: str) -> memoryview | None:
+    """Return what was stored under `key`, or None if it is absent or damaged."""
+    path = _entry(kind, key)
+    try:
+        stored = memoryview(path.read_bytes())
+    except OSError:
+        return None
+    content = stored[_HEADER_BYTES:]
+    if stored[:_HEADER_BYTES] != _header(content):
+        return None
+    with suppress(OSError):
+        path.touch()  # Eviction goes by the time of last use.
+    return content
+
+
+def store(kind: str, key: str, content: bytes, *, limit_bytes: int = 1 << 30) -> None:
+    """Keep `content`, and evict the oldest entries of its kind past the limit. A read-only disk is no error."""
+    path = _entry(kind, key)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with atomic_write(path) as partial, partial.open("wb") as file:
+            file.write(_header(content))
+            file.write(content)
+        _evict(path.parent, limit_bytes)
+
+
+def _entry(kind: str, key: str) -> Path:
+    return cache_folder() / kind / hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:40]
+
+
+def _header(content: bytes | memoryview) -> bytes:
+    return _MAGIC + zlib.crc32(content).to_bytes(4, "little")
+
+
+def _evict(folder: Path, limit_bytes: int) -> None:
+    entries = [(path.stat(), path) for path in folder.iterdir()]
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        limit_bytes -= status.st_size
+        if limit_bytes < 0:
+            path.unlink()

@@ -1,0 +1,41 @@
+"""Every error that Metol raises. A message is one line that names the file, node or tensor, and the cause."""
+
+
+class MetolError(Exception):
+    """The base of all our errors."""
+
+
+class UsageError(MetolError, ValueError):
+    """An argument or option is wrong, whatever the files hold."""
+
+
+class PhotoError(MetolError):
+    """A photo cannot be read, processed or written."""
+
+
+class ModelError(MetolError):
+    """A model cannot be found, loaded or installed."""
+
+
+class RunError(MetolError):
+    """A loaded model cannot run on these inputs, or failed while it ran."""
+
+
+class ProviderError(MetolError):
+    """A provider is missing or does not work."""
+
+
+class NotSupported(MetolError):
+    """A delegate declines, so the next one gets its turn."""
+
+
+class SettingsError(MetolError):
+    """A setting is wrong, or forbids what was asked."""
+
+
+class DownloadError(MetolError):
+    """A download failed, or is not what the index promised."""
+
+
+class Cancelled(MetolError):
+    """The caller stopped the work."""

@@ -1,0 +1,42 @@
+"""Where our own files live, and how any file gets written whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".metol-part"
+
+
+def config_folder() -> Path:
+    return _own_folder("", "user_config_path")
+
+
+def models_folder() -> Path:
+    return _own_folder("", "user_data_path") / "models"
+
+
+def cache_folder() -> Path:
+    return _own_folder("cache", "user_cache_path")
+
+
+def _own_folder(under_home: str, platform_folder: str) -> Path:
+    if home := os.environ.get("METOL_HOME"):
+        return Path(home).expanduser() / under_home
+    import platformdirs
+
+    return Path(getattr(platformdirs, platform_folder)("metol", appauthor=False))
+
+
+@contextmanager
+def atomic_write(target: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `target` to write to. It becomes `target` only if the block succeeds."""
+    # The target's name is left out, because it may already be as long as the file system allows.
+    partial = target.with_name(f".{os.getpid()}-{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        with suppress(OSError):
+            partial.unlink()

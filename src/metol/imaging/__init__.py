@@ -1,0 +1,1 @@
+"""Photo files, colour and metadata. Private: the public names are in `metol`."""

@@ -1,0 +1,1 @@
+"""Machine code for the host CPU. Private: the public names are in `metol`."""

@@ -1,0 +1,1 @@
+"""Sessions and the delegates that run them. Private: the public names are in `metol`."""

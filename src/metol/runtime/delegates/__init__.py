@@ -1,0 +1,1 @@
+"""The delegates that we ship. Private: the public names are in `metol`."""

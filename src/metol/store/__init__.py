@@ -1,0 +1,1 @@
+"""Models and settings on disk. Private: the public names are in `metol`."""

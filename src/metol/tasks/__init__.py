@@ -1,0 +1,1 @@
+"""Denoising, upscaling and masking. Private: the public names are in `metol`."""

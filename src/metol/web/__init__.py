@@ -1,0 +1,1 @@
+"""The local page. Private: the public names are in `metol`."""

@@ -1,0 +1,61 @@
+"""Pictures as bands of rows that flow from a source to a sink, so that no step holds a whole picture."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.float32]
+Source = Callable[[int, int], Sequence[Rows]]
+"""Gives rows `top` to `bottom` of each input of a network. It is asked in order, once for each row."""
+Sink = Callable[[int, Rows], None]
+"""Takes the rows that start at `top`, in order. They are its own to keep or change."""
+
+# Small enough that a band and its temporaries stay in the processor's cache.
+_BAND_PIXELS = 1 << 16
+
+
+def bands(top: int, bottom: int, width: int) -> Iterator[tuple[int, int]]:
+    """Split a range of rows into ranges of a handy size."""
+    step = max(1, _BAND_PIXELS // width)
+    for start in range(top, bottom, step):
+        yield start, min(start + step, bottom)
+
+
+def reflected(size: int, before: int, after: int) -> NDArray[np.intp]:
+    """The index that each place shows when an axis is extended by mirrors that do not repeat the edge."""
+    return np.pad(np.arange(size), (before, after), mode="reflect")
+
+
+class PaddedSource:
+    """A source that is mirrored at the bottom and right up to a larger size."""
+
+    def __init__(self, source: Source, size: tuple[int, int], padded_size: tuple[int, int]) -> None:
+        self._source = source
+        self._height, width = size
+        self._extra_columns = reflected(width, 0, padded_size[1] - width)[width:]
+        self._row_shown = reflected(self._height, 0, padded_size[0] - self._height)
+        # The source gives each row only once, so those that the mirror will show are kept as they pass.
+        self._first_kept = int(self._row_shown[self._height :].min(initial=self._height))
+        self._kept: list[list[Rows]] = []
+
+    def __call__(self, top: int, bottom: int) -> Sequence[Rows]:
+        parts = []
+        if top < self._height:
+            parts.append(self._real_rows(top, min(bottom, self._height)))
+        if bottom > self._height:
+            shown = self._row_shown[max(top, self._height) : bottom] - self._first_kept
+            parts.append([kept[shown] for kept in _stacked(self._kept)])
+        return parts[0] if len(parts) == 1 else _stacked(parts)
+
+    def _real_rows(self, top: int, bottom: int) -> list[Rows]:
+        inputs = list(self._source(top, bottom))
+        if self._extra_columns.size:
+            inputs = [np.concatenate([rows, rows[:, self._extra_columns]], axis=1) for rows in inputs]
+        if bottom > self._first_kept:
+            self._kept.append([rows[max(0, self._first_kept - top) :].copy() for rows in inputs])
+        return inputs
+
+
+def _stacked(parts: list[list[Rows]]) -> list[Rows]:
+    return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]

@@ -1,0 +1,37 @@
+"""The only place that imports ONNX Runtime and OpenVINO, because both report usage unless told first."""
+
+import os
+from functools import cache
+from typing import Any
+
+from metol.errors import ProviderError
+
+OLDEST_ONNXRUNTIME = (1, 24)
+
+
+def switch_telemetry_off() -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+
+
+@cache
+def import_onnxruntime() -> Any:
+    switch_telemetry_off()
+    try:
+        import onnxruntime
+
+        version = onnxruntime.__version__
+    except (ImportError, AttributeError) as error:
+        # Removing one of two builds deletes the files that they shared, and leaves an empty folder.
+        raise ProviderError(f"ONNX Runtime does not load ({error}); `metol providers` says what to install") from error
+    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_ONNXRUNTIME:
+        raise ProviderError(f"ONNX Runtime {version} is too old: 1.24 or later is needed")
+    onnxruntime.disable_telemetry_events()  # Windows builds ignore the variable.
+    return onnxruntime
+
+
+def import_openvino() -> Any:
+    switch_telemetry_off()
+    import openvino
+
+    return openvino

@@ -1,0 +1,93 @@
+"""From a provider's name to the accelerators that will be used."""
+
+import logging
+import sys
+from collections.abc import Mapping
+from functools import cache
+
+from metol.errors import ProviderError
+from metol.runtime.hints import ProviderHints
+from metol.runtime.providers.installed import install_commands, is_installed
+from metol.runtime.providers.probe import probe
+from metol.runtime.providers.table import (
+    ACCELERATORS,
+    Provider,
+    canonical_name,
+    device_id,
+    find_accelerator,
+    third_party_providers,
+)
+
+
+class Choice:
+    """The accelerators for one request, best first, and why each other installed one was passed over."""
+
+    def __init__(self, provider: str, hints: ProviderHints | None, device_ids: Mapping[str, int] | None) -> None:
+        self.accelerators: list[Provider] = []
+        self.passed_over: dict[str, str] = {}
+        self._hints = hints or ProviderHints()
+        self._device_ids = device_ids
+        name = canonical_name(provider)
+        if name == "auto":
+            self._search()
+        elif name not in ("native", "cpu"):
+            self._insist_on(find_accelerator(name))
+
+    def _search(self) -> None:
+        # A third party's delegate may take only a few nodes, so the search goes on after it.
+        self.accelerators = [provider for provider in third_party_providers() if self._suits_auto(provider)]
+        if found := next(filter(self._suits_auto, ACCELERATORS), None):
+            self.accelerators.append(found)
+
+    def _suits_auto(self, provider: Provider) -> bool:
+        if not (provider.automatic and provider.suits_this_system and is_installed(provider)):
+            return False
+        if self._is_ruled_out(provider):
+            return False
+        result = probe(provider, device_id(provider, self._device_ids))
+        if not result.works:
+            self.passed_over[provider.name] = result.detail
+            # A missing device is ordinary where the provider came with something else; a broken one is not.
+            level = logging.INFO if result.detail.startswith("no device") else logging.WARNING
+            _say_once(level, f"not using {provider.name}: {result.detail}")
+        elif not result.hardware:
+            self.passed_over[provider.name] = f"its only device is the CPU ({result.detail})"
+        return result.works and result.hardware
+
+    def _insist_on(self, provider: Provider) -> None:
+        if self._is_ruled_out(provider):
+            _say_once(logging.WARNING, f"the model rules out {provider.name}, so it runs on the CPU")
+            return
+        if not provider.suits_this_system:
+            raise ProviderError(f"provider {provider.name} needs {' or '.join(provider.platforms)}, not {sys.platform}")
+        # Probed even if no known package brings it: the user may have built ONNX Runtime.
+        result = probe(provider, device_id(provider, self._device_ids), retry_failure=True)
+        if result.works:
+            self.accelerators.append(provider)
+        elif is_installed(provider):
+            raise ProviderError(f"provider {provider.name} does not work: {result.detail}")
+        else:
+            commands = " && ".join(install_commands(provider.packages[0]))
+            raise ProviderError(f"provider {provider.name} is not installed; to get it, run: {commands}")
+
+    def _is_ruled_out(self, provider: Provider) -> bool:
+        if is_cpu_only(provider, self._hints) and not provider.cpu_only_options:
+            self.passed_over[provider.name] = "the model lists it under cpu_only"
+            return True
+        return False
+
+
+def is_cpu_only(provider: Provider, hints: ProviderHints) -> bool:
+    return not hints.cpu_only.isdisjoint((provider.name, provider.title.lower(), *provider.aliases))
+
+
+def choose_accelerator(
+    provider: str, hints: ProviderHints | None = None, device_ids: Mapping[str, int] | None = None
+) -> str | None:
+    """The accelerator that this request would use, or None for our CPU paths."""
+    return next((found.name for found in Choice(provider, hints, device_ids).accelerators), None)
+
+
+@cache
+def _say_once(level: int, message: str) -> None:
+    logging.getLogger("metol").log(level, "%s", message)

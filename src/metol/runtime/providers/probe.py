@@ -1,0 +1,79 @@
+"""Finds out whether a provider works, in a child process: a bad driver can hang or abort whoever loads it."""
+
+import json
+import os
+import platform
+import sys
+from dataclasses import asdict, dataclass
+
+from metol import __version__, cache
+from metol.runtime.providers.installed import onnxruntime_builds, package_version
+from metol.runtime.providers.table import Provider
+
+TIME_LIMIT_SECONDS = 60.0
+# Drivers print to standard output too, so the answer is marked.
+ANSWER_MARK = "metol-probe:"
+
+# Each of these changes which drivers and devices a process sees.
+_DEVICE_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "HSA_OVERRIDE_GFX_VERSION",
+    "LD_LIBRARY_PATH",
+    "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER",
+    "VK_DRIVER_FILES",
+    "VK_ICD_FILENAMES",
+)
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    works: bool
+    # The device if the provider works, else the cause.
+    detail: str
+    # False where the "device" is the CPU itself, as with software Vulkan.
+    hardware: bool = False
+
+
+def probe(provider: Provider, device: int, *, retry_failure: bool = False, refresh: bool = False) -> ProbeResult:
+    """Run a tiny model on the provider, or recall the result for these versions on this machine."""
+    key = _cache_key(provider, device)
+    if not refresh and (stored := cache.load("probes", key)) is not None:
+        result = ProbeResult(**json.loads(bytes(stored)))
+        if result.works or not retry_failure:
+            return result
+    result = _ask_child(provider, device)
+    cache.store("probes", key, json.dumps(asdict(result)).encode())
+    return result
+
+
+def _cache_key(provider: Provider, device: int) -> str:
+    versions = [__version__, onnxruntime_builds(), [package_version(package) for package in provider.packages]]
+    machine = [platform.node(), platform.release(), sys.prefix, [os.environ.get(name) for name in _DEVICE_VARIABLES]]
+    return json.dumps([provider.name, provider.delegate, device, versions, machine])
+
+
+def _ask_child(provider: Provider, device: int) -> ProbeResult:
+    import subprocess
+    import tempfile
+
+    # -P keeps the working folder, which may hold anyone's files, off the child's import path.
+    command = [sys.executable, "-P", "-m", "metol.runtime.providers.trial", provider.name, str(device)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    try:
+        # A pipe would keep us waiting for any helper process that a driver leaves behind.
+        with tempfile.TemporaryFile() as log:
+            child = subprocess.run(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, timeout=TIME_LIMIT_SECONDS
+            )
+            log.seek(0)
+            lines = log.read().decode(errors="replace").strip().splitlines()
+    except subprocess.TimeoutExpired:
+        return ProbeResult(False, f"its probe gave no answer in {TIME_LIMIT_SECONDS:g} s")
+    except OSError as error:
+        return ProbeResult(False, f"its probe could not start: {error}")
+    for line in lines:
+        if line.startswith(ANSWER_MARK):
+            return ProbeResult(**json.loads(line.removeprefix(ANSWER_MARK)))
+    last_words = f": {lines[-1]}" if lines else ""
+    return ProbeResult(False, f"its probe crashed with status {child.returncode}{last_words}")

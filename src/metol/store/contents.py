@@ -1,0 +1,168 @@
+"""The files of a package, whether it is a folder, a zip or a tar. Nothing unsafe gets past `open_contents`."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from metol.errors import ModelError
+from metol.store.manifest import MANIFEST_NAME
+
+MAX_UNPACKED_BYTES = 4 << 30
+MAX_MEMBERS = 1000
+_CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    size: int
+    open: Callable[[], IO[bytes] | Any]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Regular files by their path from the manifest's folder. Hidden files are left out."""
+
+    path: Path
+    members: dict[str, Member]
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        with _reading(self.path), self.members[name].open() as file:
+            yield from iter(partial(file.read, _CHUNK_BYTES), b"")
+
+    def read(self, name: str) -> bytes:
+        return b"".join(self.chunks(name))
+
+
+@contextmanager
+def open_contents(path: Path) -> Iterator[Contents]:
+    with ExitStack() as stack:
+        with _reading(path):
+            members = _within_limits(_list_members(path, stack))
+            contents = Contents(path, _beside_manifest(members))
+        yield contents
+
+
+def is_archive(path: Path) -> bool:
+    with _reading(path), path.open("rb") as file:
+        start = file.read(262)
+    return start.startswith((b"PK", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start.endswith(b"ustar")
+
+
+class _Refusal(Exception):
+    pass
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _Refusal as refusal:
+        raise ModelError(f"{path}: {refusal}") from None
+    except MemoryError:
+        raise
+    except Exception as error:
+        # zipfile, tarfile and their three decompressors raise a dozen unrelated types for a damaged file.
+        cause = getattr(error, "strerror", None) or f"the archive is damaged or cut short ({_first_line(error)})"
+        raise ModelError(f"{path}: {cause}") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(":")
+
+
+def _list_members(path: Path, stack: ExitStack) -> Iterator[Member | None]:
+    """Yield each entry, and None for one that is no part of the package, so that it still counts to the limit."""
+    if path.is_dir():
+        return _folder_members(path)
+    if path.stat().st_size == 0:
+        raise _Refusal("the file is empty")
+    if not is_archive(path):
+        raise _Refusal("not a model package: neither a zip nor a tar archive")
+    file = stack.enter_context(path.open("rb"))
+    return _zip_members(file, stack) if file.peek(2).startswith(b"PK") else _tar_members(file, stack)
+
+
+def _folder_members(folder: Path) -> Iterator[Member | None]:
+    if not (folder / MANIFEST_NAME).is_file():
+        raise _Refusal(f"the folder has no {MANIFEST_NAME}")
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        for path in (Path(parent, name) for name in names if not _is_hidden(name)):
+            # A link here is the user's own, such as a hub cache makes: it stands for the file that it points to.
+            if path.is_file():
+                yield Member(path.relative_to(folder).as_posix(), path.stat().st_size, partial(path.open, "rb"))
+
+
+def _zip_members(file: IO[bytes], stack: ExitStack) -> Iterator[Member | None]:
+    import zipfile
+
+    archive = stack.enter_context(zipfile.ZipFile(file))
+    for entry in archive.infolist():
+        if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+            raise _Refusal(f"member {entry.filename!r} is a link or a special file")
+        if entry.flag_bits & 1:
+            raise _Refusal("the archive is protected by a password")
+        name = _safe_name(entry.filename)
+        is_file = not entry.filename.endswith(("/", "\\"))
+        yield Member(name, entry.file_size, partial(archive.open, entry)) if is_file else None
+
+
+def _tar_members(file: IO[bytes], stack: ExitStack) -> Iterator[Member | None]:
+    import tarfile
+
+    archive = stack.enter_context(tarfile.open(fileobj=file))  # noqa: SIM115
+    for entry in archive:
+        if not (entry.isfile() or entry.isdir()):
+            raise _Refusal(f"member {entry.name!r} is a link or a special file")
+        name = _safe_name(entry.name)
+        yield Member(name, entry.size, partial(archive.extractfile, entry)) if entry.isfile() else None
+
+
+def _safe_name(name: str) -> str:
+    # Some Windows tools write backslashes, and a colon there names a drive or a hidden stream.
+    parts = name.replace("\\", "/").split("/")
+    if not parts[0] or ".." in parts or ":" in name:
+        raise _Refusal(f"member {name!r} points outside the package")
+    return "/".join(part for part in parts if part not in ("", "."))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _within_limits(entries: Iterable[Member | None]) -> list[Member]:
+    members: dict[str, Member] = {}
+    total_bytes = 0
+    for count, member in enumerate(entries, start=1):
+        if count > MAX_MEMBERS:
+            raise _Refusal(f"it holds more than {MAX_MEMBERS} files")
+        if member is None:
+            continue
+        total_bytes += member.size
+        if total_bytes > MAX_UNPACKED_BYTES:
+            raise _Refusal(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB")
+        if any(map(_is_hidden, member.name.split("/"))):
+            continue
+        if members.setdefault(member.name.casefold(), member) is not member:
+            raise _Refusal(f"member {member.name!r} occurs twice")
+    return list(members.values())
+
+
+def _beside_manifest(members: list[Member]) -> dict[str, Member]:
+    """darktable's layout is `<id>/config.json`; someone who zips a folder's files gets no `<id>/`."""
+    by_name = {member.name: member for member in members}
+    if MANIFEST_NAME in by_name:
+        return by_name
+    folders = [name.partition("/")[0] for name in by_name if name.partition("/")[2] == MANIFEST_NAME]
+    if not folders:
+        raise _Refusal(f"the archive has no {MANIFEST_NAME}")
+    if len(folders) > 1:
+        raise _Refusal(f"the archive holds more than one model: {', '.join(folders)}")
+    prefix = f"{folders[0]}/"
+    return {name.removeprefix(prefix): member for name, member in by_name.items() if name.startswith(prefix)}

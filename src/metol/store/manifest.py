@@ -1,0 +1,138 @@
+"""darktable's `config.json`, typed. Unknown keys are ignored; a known key of the wrong type is named."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from metol.errors import ModelError
+from metol.store.text import parse_json_object, quoted
+
+MANIFEST_NAME = "config.json"
+ANY_TASK = "general"
+
+# One value for every graph of a package, or one for each stem.
+TextByStem = str | Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    id: str
+    name: str
+    description: str = ""
+    task: str = ANY_TASK
+    arch: str = ""
+    backend: str = "onnx"
+    version: str = "0.0"
+    num_inputs: int = 1
+    model_card: Mapping[str, str] = field(default_factory=dict)
+    cpu_only: list[str] | Mapping[str, list[str]] = field(default_factory=list)
+    coreml_format: TextByStem = "neuralnetwork"
+    ort_optimization: TextByStem = "all"
+    ort_optimization_provider: Mapping[str, TextByStem] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+    def attribute(self, path: str, default: Any = None) -> Any:
+        """The value at a dotted path. A JSON null is None, which is not the same as a missing key."""
+        value: Any = self.attributes
+        for key in path.split("."):
+            if not isinstance(value, Mapping) or key not in value:
+                return default
+            value = value[key]
+        return value
+
+    def tile_size(self, stem: str) -> int | None:
+        sizes = self.attribute(f"{stem}.input_sizes") or self.attribute("input_sizes")
+        return int(sizes[0]) if sizes else None
+
+
+def parse_manifest(content: bytes, label: str) -> Manifest:
+    try:
+        document = parse_json_object(content)
+        fields = {key: document[key] for key in _FIELD_TYPES if document.get(key) is not None}
+        _check_fields(fields)
+        _check_attributes(fields.get("attributes", {}))
+    except ValueError as error:
+        raise ModelError(f"{label}: {error}") from None
+    card = fields.get("model_card", {})
+    fields["model_card"] = {key: text for key, text in card.items() if isinstance(text, str)}
+    fields["num_inputs"] = int(fields.get("num_inputs", 1))
+    return Manifest(**fields)
+
+
+def is_valid_id(text: str) -> bool:
+    """Whether `text` can name a visible folder on every system."""
+    is_plain = text.isprintable() and not re.search(r'[/\\:*?"<>|]', text)
+    return is_plain and 0 < len(text.encode()) <= 200 and text == text.strip(". ")
+
+
+def version_key(version: str) -> tuple[int, int]:
+    """darktable compares two integers, major then minor, and counts anything else as 0.0."""
+    match = re.match(r"\s*(\d{1,9})(?:\.(\d{1,9}))?", version)
+    return (int(match[1]), int(match[2] or 0)) if match else (0, 0)
+
+
+_Check = Callable[[Any], bool]
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value <= 1 << 16 and value == int(value)
+
+
+def _list_of(check: _Check) -> _Check:
+    return lambda value: isinstance(value, list) and all(map(check, value))
+
+
+def _object_of(check: _Check) -> _Check:
+    return lambda value: isinstance(value, dict) and all(map(check, value.values()))
+
+
+def _by_stem(check: _Check) -> _Check:
+    return lambda value: check(value) or _object_of(check)(value)
+
+
+_FIELD_TYPES: dict[str, tuple[_Check, str]] = {
+    **dict.fromkeys(("id", "name", "description", "task", "arch", "backend"), (_is_text, "a string")),
+    "version": (_is_text, 'a string such as "1.0"'),
+    "num_inputs": (_is_count, "a positive whole number"),
+    "model_card": (_is_object, "an object"),
+    "cpu_only": (_by_stem(_list_of(_is_text)), "a list of provider names, or one list for each graph"),
+    "coreml_format": (_by_stem(_is_text), "a string, or one string for each graph"),
+    "ort_optimization": (_by_stem(_is_text), "a string, or one string for each graph"),
+    "ort_optimization_provider": (_object_of(_by_stem(_is_text)), "an object with a level for each provider"),
+    "attributes": (_is_object, "an object"),
+}
+_ATTRIBUTE_TYPES: dict[str, tuple[_Check, str]] = {
+    "input_sizes": (_list_of(_is_count), "a list of tile sizes such as [512]"),
+    "shadow_boost": (lambda value: isinstance(value, bool), "true or false"),
+}
+
+
+def _check_fields(fields: Mapping[str, Any]) -> None:
+    for key in ("id", "name"):
+        if key not in fields:
+            raise ValueError(f'"{key}" is missing')
+    _check_types(fields, _FIELD_TYPES, "")
+    if not is_valid_id(fields["id"]):
+        raise ValueError(f'"id" must be usable as a folder name, not {quoted(fields["id"])}')
+
+
+def _check_attributes(attributes: Mapping[str, Any]) -> None:
+    _check_types(attributes, _ATTRIBUTE_TYPES, "attributes.")
+    for stem, group in attributes.items():
+        if isinstance(group, dict):
+            _check_types(group, _ATTRIBUTE_TYPES, f"attributes.{stem}.")
+
+
+def _check_types(values: Mapping[str, Any], types: Mapping[str, tuple[_Check, str]], prefix: str) -> None:
+    for key, (check, expected) in types.items():
+        if values.get(key) is not None and not check(values[key]):
+            raise ValueError(f'"{prefix}{key}" must be {expected}, not {quoted(values[key])}')

@@ -1,0 +1,101 @@
+"""A model as the tasks see it: a manifest, and graphs by stem."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from metol.errors import ModelError
+from metol.runtime.hints import ProviderHints
+from metol.store.contents import is_archive, open_contents
+from metol.store.manifest import ANY_TASK, MANIFEST_NAME, Manifest, parse_manifest
+from metol.store.text import MAX_TEXT_BYTES
+
+GRAPH_SUFFIX = ".onnx"
+PACKAGE_SUFFIX = ".dtmodel"
+
+_Value = TypeVar("_Value")
+_OPTIMIZATION_LEVELS = {"basic": "basic", "disabled": "disabled", "none": "disabled"}
+_PROVIDER_ALIASES = {"rocm": "migraphx"}
+
+
+@dataclass(frozen=True)
+class Package:
+    """Holds no open file and no weights, so it is cheap to send to another process."""
+
+    manifest: Manifest
+    path: Path
+    form: Literal["folder", "archive", "bare"]
+    label: str
+    stems: tuple[str, ...] = ()
+
+    def has(self, stem: str) -> bool:
+        return self.form == "bare" or stem in self.stems
+
+    def graph(self, stem: str) -> Path | bytes:
+        """The graph's file or, from an archive, its bytes. A bare file answers to any stem."""
+        name = stem + GRAPH_SUFFIX
+        if not self.has(stem):
+            raise ModelError(f"{self.label}: the package has no {name}")
+        if self.form == "archive":
+            with open_contents(self.path) as contents:
+                return contents.read(name)
+        return self.path if self.form == "bare" else self.path / name
+
+    def hints(self, stem: str) -> ProviderHints:
+        manifest = self.manifest
+        levels = {name: _for_stem(level, stem, "") for name, level in manifest.ort_optimization_provider.items()}
+        wants_program = _for_stem(manifest.coreml_format, stem, "").lower() == "mlprogram"
+        return ProviderHints(
+            cpu_only=frozenset(map(_provider, _for_stem(manifest.cpu_only, stem, []))),
+            coreml_format="mlprogram" if wants_program else "neuralnetwork",
+            optimization=_level(_for_stem(manifest.ort_optimization, stem, "all")),
+            optimization_by_provider={_provider(name): _level(level) for name, level in levels.items() if level},
+        )
+
+    def digest(self) -> str:
+        """SHA-256 of the content, the same for a folder and for its archive."""
+        digest = hashlib.sha256()
+        if self.form == "bare":
+            with self.path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        with open_contents(self.path) as contents:
+            for name, member in sorted(contents.members.items()):
+                digest.update(f"{name}\0{member.size}\0".encode(errors="surrogateescape"))
+                for chunk in contents.chunks(name):
+                    digest.update(chunk)
+        return digest.hexdigest()
+
+
+def open_package(path: Path, *, label: str | None = None) -> Package:
+    """Open a model folder or a `.dtmodel`."""
+    with open_contents(path) as contents:
+        manifest_label = f"{path / MANIFEST_NAME}"
+        if contents.members[MANIFEST_NAME].size > MAX_TEXT_BYTES:
+            raise ModelError(f"{manifest_label}: is larger than {MAX_TEXT_BYTES >> 20} MiB")
+        manifest = parse_manifest(contents.read(MANIFEST_NAME), manifest_label)
+        graphs = sorted(name for name in contents.members if name.endswith(GRAPH_SUFFIX) and "/" not in name)
+    stems = tuple(name.removesuffix(GRAPH_SUFFIX) for name in graphs)
+    return Package(manifest, path.absolute(), "folder" if path.is_dir() else "archive", label or str(path), stems)
+
+
+def open_path(path: Path, task: str = ANY_TASK) -> Package:
+    """Open a package, or dress a bare ONNX or TFLite file as one for `task`."""
+    if path.name == MANIFEST_NAME:
+        return open_package(path.parent)
+    if path.is_dir() or path.suffix.lower() == PACKAGE_SUFFIX or is_archive(path):
+        return open_package(path)
+    return Package(Manifest(id=path.stem, name=path.name, task=task), path.absolute(), "bare", str(path))
+
+
+def _for_stem(value: _Value | Mapping[str, _Value], stem: str, default: _Value) -> _Value:
+    return value.get(stem, default) if isinstance(value, Mapping) else value
+
+
+def _provider(name: str) -> str:
+    return _PROVIDER_ALIASES.get(name.lower(), name.lower())
+
+
+def _level(name: str) -> str:
+    return _OPTIMIZATION_LEVELS.get(name.lower(), "all")

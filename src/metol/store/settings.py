@@ -1,0 +1,170 @@
+"""The one settings file. It is read afresh on each call, so a change needs no restart."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from metol.errors import SettingsError, UsageError
+from metol.files import config_folder
+from metol.store.manifest import is_valid_id
+from metol.store.text import MAX_TEXT_BYTES, decode_text, quoted
+
+FORMAT_VERSION = 1
+MAX_THREADS = 1024
+# The settings that are tables, written `device_ids.cuda` and `active.denoise`.
+TABLES = ("device_ids", "active")
+
+
+@dataclass(frozen=True)
+class Settings:
+    enabled: bool = True
+    downloads: bool = True
+    provider: str = "auto"
+    threads: int | None = None
+    paths: tuple[str, ...] = ()
+    repositories: tuple[str, ...] = ()
+    mirror: str = ""
+    device_ids: Mapping[str, int] = field(default_factory=dict)
+    active: Mapping[str, str] = field(default_factory=dict)
+
+    def require_enabled(self) -> None:
+        if not self.enabled:
+            raise SettingsError(f"switched off in {settings_file()}; run `metol config set enabled true`")
+
+    def require_downloads(self) -> None:
+        self.require_enabled()
+        if not self.downloads:
+            raise SettingsError(f"downloads are off in {settings_file()}; run `metol config set downloads true`")
+
+
+def settings_file() -> Path:
+    return config_folder() / "config.toml"
+
+
+def load_settings() -> Settings:
+    text = read_settings_text()
+    if not text:
+        return Settings()
+    import tomllib
+
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{settings_file()}: not valid TOML: {error}") from None
+    except (RecursionError, ValueError):
+        raise SettingsError(f"{settings_file()}: a value is too long or nested too deeply") from None
+    try:
+        if (version := document.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise ValueError(f"version {quoted(version)} is not known; this Metol reads version {FORMAT_VERSION}")
+        return Settings(**{key: checked_setting(key, value) for key, value in document.items()})
+    except ValueError as error:
+        raise SettingsError(f"{settings_file()}: {error}") from None
+
+
+def read_settings_text() -> str:
+    path = settings_file()
+    try:
+        with path.open("rb") as file:
+            return decode_text(file.read(MAX_TEXT_BYTES + 1))
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise SettingsError(f"{path}: {error}") from None
+
+
+def checked_setting(key: str, value: Any) -> Any:
+    """The value as `Settings` holds it. A ValueError names the wrong key or value."""
+    require_known_key(key)
+    try:
+        return _CHECKS[key](value)
+    except _Expected as expected:
+        raise ValueError(f"{key} must be {expected}, not {quoted(value)}") from None
+    except UsageError as error:
+        raise ValueError(f"{key}: {error}") from None
+
+
+def require_known_key(key: str) -> None:
+    if key not in _CHECKS:
+        import difflib
+
+        close = difflib.get_close_matches(key.lower(), _CHECKS, n=1)
+        advice = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(_CHECKS)}"
+        raise ValueError(f"unknown setting {quoted(key)}; {advice}")
+
+
+class _Expected(Exception):
+    """Says what a value should have been."""
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise _Expected("true or false")
+    return value
+
+
+def _provider(value: Any) -> str:
+    from metol.runtime.providers import canonical_name
+
+    if not isinstance(value, str):
+        raise _Expected("the name of a provider")
+    return canonical_name(value)
+
+
+def _threads(value: Any) -> int | None:
+    if type(value) is not int or not 0 <= value <= MAX_THREADS:
+        raise _Expected(f"a whole number up to {MAX_THREADS}, or 0 for all cores")
+    return value or None
+
+
+def _texts(value: Any, pattern: str, expected: str) -> tuple[str, ...]:
+    values = [value] if isinstance(value, str) else value
+    if not isinstance(values, list | tuple):
+        raise _Expected(expected)
+    if not all(isinstance(text, str) and re.fullmatch(pattern, text) for text in values):
+        raise _Expected(expected)
+    return tuple(dict.fromkeys(values))
+
+
+def _paths(value: Any) -> tuple[str, ...]:
+    # In double quotes, TOML reads the \n of C:\new as a line break.
+    return _texts(value, r"[^\x00-\x1f]+", "a list of folders (put Windows paths in single quotes)")
+
+
+def _repositories(value: Any) -> tuple[str, ...]:
+    part = r"(?!\.+(?:/|$))[a-zA-Z0-9._-]+"
+    return _texts(value, f"{part}/{part}", 'a list of names such as "owner/repository"')
+
+
+def _mirror(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"(https?://[^\s/?#]+[^\s?#]*)?", value):
+        raise _Expected("an address that starts with http:// or https://")
+    return value.rstrip("/")
+
+
+def _device_ids(value: Any) -> dict[str, int]:
+    if not isinstance(value, dict) or not all(type(number) is int and number >= 0 for number in value.values()):
+        raise _Expected("a table with a device number from 0 up for each provider")
+    return {_provider(name): number for name, number in value.items()}
+
+
+def _active(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(isinstance(name, str) and is_valid_id(name) for name in value.values()):
+        raise _Expected("a table with a model id for each task")
+    return value
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "enabled": _switch,
+    "downloads": _switch,
+    "provider": _provider,
+    "threads": _threads,
+    "paths": _paths,
+    "repositories": _repositories,
+    "mirror": _mirror,
+    "device_ids": _device_ids,
+    "active": _active,
+}

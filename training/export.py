@@ -1,0 +1,102 @@
+"""Networks to ONNX files and back.
+
+PyTorch's exporters spell a pixel unshuffle as shape arithmetic, rename weights and record source
+paths. Tracing the few operations that we use gives a plain graph whose weights load back by name.
+"""
+
+import operator
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import fx, nn
+
+from training import networks
+
+OPSET, IR_VERSION = 17, 8
+ELEMENTWISE = {
+    operator.add: "Add",
+    operator.sub: "Sub",
+    operator.mul: "Mul",
+    operator.truediv: "Div",
+    "abs": "Abs",
+    "sqrt": "Sqrt",
+    "relu_": "Relu",
+}
+
+
+class GraphWriter:
+    """Collects the ONNX form of a traced network, one call at a time."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.network = network
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def write(self, call: fx.Node) -> None:
+        """Append the operator that does what `call` does."""
+        inputs, attributes = [call.args[0].name], {}
+        if call.op == "call_module":
+            layer = self.network.get_submodule(call.target)
+            kind = "ConvTranspose" if layer.transposed else "Conv"
+            inputs += [self._weight(*named) for named in layer.named_parameters(call.target)]
+            attributes = {"kernel_shape": layer.kernel_size, "strides": layer.stride, "pads": layer.padding * 2}
+        elif call.target is networks.enlarge:
+            kind, attributes = "Resize", {"mode": "linear"}
+            inputs += ["", self._operand([1, 1, call.args[1], call.args[1]])]
+        elif call.target is networks.space_to_depth:
+            kind, attributes = "SpaceToDepth", {"blocksize": call.args[1]}
+        elif call.target is networks.depth_to_space:
+            kind, attributes = "DepthToSpace", {"blocksize": call.args[1]}
+        else:
+            kind = ELEMENTWISE[call.target]
+            inputs += [self._operand(argument) for argument in call.args[1:]]
+        self.nodes.append(helper.make_node(kind, inputs, [call.name], call.name, **attributes))
+
+    def _weight(self, name: str, weight: torch.Tensor) -> str:
+        self.constants.append(numpy_helper.from_array(weight.detach().half().numpy(), name))
+        wide = f"{name}.float32"
+        self.nodes.append(helper.make_node("Cast", [name], [wide], wide, to=TensorProto.FLOAT))
+        return wide
+
+    def _operand(self, argument: fx.Node | float | list[int]) -> str:
+        if isinstance(argument, fx.Node):
+            return argument.name
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.array(argument, np.float32), name))
+        return name
+
+
+def to_onnx(network: nn.Module, channels: int) -> onnx.ModelProto:
+    """Return a network as `input` -> `output`, for any height and width, with float16 weights."""
+    source, *calls, _ = fx.symbolic_trace(network.eval()).graph.nodes
+    source.name, calls[-1].name = "input", "output"
+    writer = GraphWriter(network)
+    for call in calls:
+        writer.write(call)
+    keeps_size = network(torch.zeros(1, channels, 8, 8)).shape[-1] == 8
+    output_sides = ["height", "width"] if keeps_size else ["output_height", "output_width"]
+    graph = helper.make_graph(
+        writer.nodes,
+        type(network).__name__,
+        [helper.make_tensor_value_info("input", TensorProto.FLOAT, [1, channels, "height", "width"])],
+        [helper.make_tensor_value_info("output", TensorProto.FLOAT, [1, 3, *output_sides])],
+        writer.constants,
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="metol")
+
+
+def load_matching(network: nn.Module, path: Path) -> None:
+    """Copy in each weight of an exported file that has the same name and shape in `network`."""
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
+    matching = {
+        name: torch.tensor(stored[name])
+        for name, weight in network.named_parameters()
+        if name in stored and stored[name].shape == weight.shape
+    }
+    if not matching:
+        raise ValueError(f"{path} shares no weight with {type(network).__name__}")
+    network.load_state_dict(matching, strict=False)

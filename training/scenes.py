@@ -1,0 +1,88 @@
+"""Clean pictures to train on: crops of photos, and of generated shapes and lettering."""
+
+import math
+import string
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+PHOTO_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp"}
+SMALLEST_PHOTO = 256
+GENERATED_SHARE = 0.08
+
+
+def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
+    """Draw a number whose logarithm is uniform."""
+    return math.exp(random.uniform(math.log(low), math.log(high)))
+
+
+def to_tensor(picture: Image.Image) -> torch.Tensor:
+    """Convert an RGB picture to float32 planes in 0..1."""
+    return torch.from_numpy(np.array(picture)).permute(2, 0, 1).contiguous() / 255
+
+
+def to_picture(planes: torch.Tensor) -> Image.Image:
+    """Round planes in 0..1 to an 8-bit RGB picture."""
+    return Image.fromarray((planes * 255).round().clamp(0, 255).byte().permute(1, 2, 0).numpy())
+
+
+def busyness(picture: Image.Image) -> float:
+    """Measure how much of a picture holds detail; strong edges count for little more than weak ones."""
+    return float(np.sqrt(np.abs(np.diff(np.asarray(picture.convert("L"), np.float32)))).mean())
+
+
+def dead_leaves(random: np.random.Generator, palette: Image.Image) -> Image.Image:
+    """Draw overlapping discs, bars and words of all sizes, in the colours of a photo."""
+    side = 1024
+    colours = np.asarray(palette).reshape(-1, 3)
+    canvas = palette.resize((side, side))
+    draw = ImageDraw.Draw(canvas)
+    for _ in range(1200):
+        colour = tuple(colours[random.integers(len(colours))].tolist())
+        x, y = random.uniform(0, side, 2)
+        radius = min(8 / math.sqrt(random.uniform(1e-3, 1)), 200)
+        shape = random.random()
+        if shape < 0.6:
+            draw.ellipse((x - radius, y - radius, x + radius, y + radius), fill=colour)
+        elif shape < 0.85:
+            reach_x, reach_y = random.normal(0, 100, 2)
+            draw.line((x, y, x + reach_x, y + reach_y), colour, int(log_uniform(random, 1, 20)))
+        else:
+            word = "".join(random.choice(list(string.ascii_letters + string.digits), 7))
+            draw.text((x, y), word, colour, ImageFont.load_default(log_uniform(random, 18, 90)))
+    return canvas.resize((side // 2, side // 2), Image.Resampling.LANCZOS)
+
+
+class Scenes:
+    """A source of random clean crops, from the photos in one folder."""
+
+    def __init__(self, folder: Path, random: np.random.Generator) -> None:
+        paths = sorted(path for path in folder.glob("*") if path.suffix.lower() in PHOTO_SUFFIXES)
+        photos = (Image.open(path).convert("RGB") for path in paths)
+        self.photos = [photo for photo in photos if min(photo.size) >= SMALLEST_PHOTO]
+        if not self.photos:
+            raise ValueError(f"{folder} holds no photo of {SMALLEST_PHOTO} pixels a side or more")
+        self.random = random
+        count = math.ceil(len(self.photos) * GENERATED_SHARE)
+        self.photos += [dead_leaves(random, self._photo()) for _ in range(count)]
+
+    def _photo(self) -> Image.Image:
+        return self.photos[self.random.integers(len(self.photos))]
+
+    def _square(self, span: int) -> Image.Image:
+        photo = self._photo()
+        left, top = (int(self.random.integers(size - span + 1)) for size in photo.size)
+        return photo.crop((left, top, left + span, top + span))
+
+    def crop(self, side: int, zoom: float) -> torch.Tensor:
+        """Return a square of sRGB planes, enlarged by `zoom`, and turned and mirrored at random."""
+        random, span = self.random, min(round(side / zoom), SMALLEST_PHOTO)
+        # Flat areas are common and teach little, so the busier of two squares is usually taken.
+        picture = max((self._square(span) for _ in range(1 if random.random() < 0.3 else 2)), key=busyness)
+        picture = picture.resize((side, side), Image.Resampling.LANCZOS)
+        if (turn := int(random.integers(8))) < 7:
+            picture = picture.transpose(Image.Transpose(turn))
+        planes = to_tensor(picture)
+        return planes[random.permutation(3).tolist()] if random.random() < 0.3 else planes

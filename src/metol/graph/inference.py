@@ -1,0 +1,91 @@
+"""Types and shapes of one node's outputs, from those of its inputs."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+
+import onnx
+import onnx_ir as ir
+
+from metol.graph.custom import infer_custom, operator_of
+from metol.graph.values import Array, all_inputs, dimensions, static_shape
+
+# Only shapes, axes, pads and scales steer inference, so weights are never serialised for it.
+_MAX_STEERING_ELEMENTS = 256
+
+
+def infer_node(node: ir.Node, opsets: Mapping[str, int], known: Callable[[ir.Value], Array | None]) -> None:
+    """Set what can be known of the outputs. Raises ValueError if the inputs cannot suit the node."""
+    for value in node.outputs:
+        value.shape = None
+    if operator := operator_of(node):
+        infer_custom(node, operator)
+        return
+    inputs = all_inputs(node)
+    if any(value.type is None for value in inputs) or not onnx.defs.has(node.op_type, node.domain):
+        return
+    try:
+        inferred = onnx.shape_inference.infer_shapes(
+            _one_node_model(node, inputs, opsets, known), check_type=True, strict_mode=True
+        )
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, IndexError) as error:
+        raise ValueError(_plain_reason(error)) from error
+    symbols = {size.value for value in inputs for size in value.shape or () if not isinstance(size, int)}
+    types = {info.name: info.type for info in inferred.graph.value_info}
+    for value in node.outputs:
+        if value.name in types:
+            _adopt(value, types[value.name], symbols)
+    if node.domain == "" and (check := _CHECKS.get(node.op_type)):
+        check(node)
+
+
+def _one_node_model(
+    node: ir.Node, inputs: list[ir.Value], opsets: Mapping[str, int], known: Callable[[ir.Value], Array | None]
+) -> onnx.ModelProto:
+    model = onnx.ModelProto(ir_version=onnx.IR_VERSION)
+    for domain, version in opsets.items():
+        model.opset_import.add(domain=domain, version=version)
+    ir.serde.serialize_node_into(model.graph.node.add(), node)
+    for value in inputs:
+        shape = static_shape(value)
+        array = known(value) if shape is not None and math.prod(shape) <= _MAX_STEERING_ELEMENTS else None
+        if array is not None and array.dtype.kind in "biuf":
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, value.name))
+        else:
+            ir.serde.serialize_value_into(model.graph.input.add(), value)
+    return model
+
+
+def _adopt(value: ir.Value, inferred: onnx.TypeProto, symbols: set[str | None]) -> None:
+    value.type = ir.serde.deserialize_type_proto_for_type(inferred) or value.type
+    shape = ir.serde.deserialize_type_proto_for_shape(inferred)
+    if shape is None:
+        return
+    if any(isinstance(size, int) and size < 0 for size in shape):
+        raise ValueError(f"its output would have the shape {shape}")
+    # Inference invents names for unknown sizes, the same ones for each node, and those must not look equal.
+    value.shape = ir.Shape([size if isinstance(size, int) or size.value in symbols else None for size in shape])
+
+
+def _plain_reason(error: Exception) -> str:
+    text = re.sub(r"\[\w+Error\]|Inference error\(s\):|\(op_type:[^)]*\):", "", str(error))
+    return " ".join(text.split())
+
+
+def _check_reshape(node: ir.Node) -> None:
+    before = static_shape(node.inputs[0]) if node.inputs[0] else None
+    after = static_shape(node.outputs[0])
+    if before is not None and after is not None and math.prod(before) != math.prod(after):
+        raise ValueError(f"it cannot reshape {list(before)} to {list(after)}")
+
+
+def _check_convolution(node: ir.Node) -> None:
+    image, weights = (dimensions(value) if value else None for value in node.inputs[:2])
+    if image and weights and image[1] is not None and weights[1] is not None:
+        expected = weights[1] * node.attributes.get_int("group", 1)
+        if image[1] != expected:
+            raise ValueError(f"it takes {expected} channels, not {image[1]}")
+
+
+# What ONNX's own inference lets through.
+_CHECKS = {"Reshape": _check_reshape, "Conv": _check_convolution}

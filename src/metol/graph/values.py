@@ -1,0 +1,73 @@
+"""Small questions about values and nodes that every pass asks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def describe(node: ir.Node) -> str:
+    return f"node {node.name!r} ({node.op_type})"
+
+
+def is_standard(node: ir.Node | None, *operators: str) -> bool:
+    return node is not None and node.domain == "" and node.op_type in operators
+
+
+def dimensions(value: ir.Value) -> tuple[int | None, ...] | None:
+    """A tensor's shape with None for each unknown size; None for an unknown rank, a sequence or an optional."""
+    if value.shape is None or not isinstance(value.type, ir.TensorType):
+        return None
+    return tuple(size if isinstance(size, int) else None for size in value.shape)
+
+
+def static_shape(value: ir.Value) -> tuple[int, ...] | None:
+    sizes = dimensions(value)
+    return None if sizes is None or None in sizes else tuple(size or 0 for size in sizes)
+
+
+def constant_of(value: ir.Value | None) -> Array | None:
+    return None if value is None or value.const_value is None else value.const_value.numpy()
+
+
+def make_constant(name: str, array: Array) -> ir.Value:
+    tensor = ir.Tensor(np.asarray(array, order="C"), name=name)
+    return ir.Value(name=name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(array.shape), const_value=tensor)
+
+
+def add_constant(graph: ir.Graph, name: str, array: Array) -> ir.Value:
+    value = make_constant(name, array)
+    graph.register_initializer(value)
+    return value
+
+
+def subgraphs(node: ir.Node) -> Iterator[ir.Graph]:
+    for attribute in node.attributes.values():
+        if attribute.type == ir.AttributeType.GRAPH:
+            yield attribute.as_graph()
+        elif attribute.type == ir.AttributeType.GRAPHS:
+            yield from attribute.as_graphs()
+
+
+def all_inputs(node: ir.Node) -> list[ir.Value]:
+    """The node's inputs, followed by the values that its subgraphs take from outside themselves."""
+    found = [value for value in node.inputs if value is not None]
+    for graph in subgraphs(node):
+        used = [value for inner in graph for value in all_inputs(inner)]
+        found += [value for value in used if value.graph is not graph]
+    return list(dict.fromkeys(found))
+
+
+def attributes_of(node: ir.Node) -> dict[str, Any]:
+    """The attributes as Python values: numbers, text, lists and arrays."""
+    plain = {}
+    for name, attribute in node.attributes.items():
+        if attribute.type == ir.AttributeType.TENSOR:
+            plain[name] = attribute.value.numpy()
+        else:
+            plain[name] = list(attribute.value) if isinstance(attribute.value, tuple) else attribute.value
+    return plain

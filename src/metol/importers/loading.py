@@ -1,0 +1,53 @@
+"""The one door for models of every format."""
+
+import mmap
+from os import PathLike
+from pathlib import Path
+
+import onnx_ir as ir
+
+from metol.errors import ModelError, UsageError
+from metol.graph.operators import OperatorRegistry
+from metol.graph.preparation import prepare
+from metol.importers.mapping import map_file
+from metol.importers.onnx.importer import import_onnx
+
+
+def load_model(
+    source: str | PathLike[str] | bytes,
+    *,
+    operators: OperatorRegistry | None = None,
+    signature: str | None = None,
+    name: str | None = None,
+) -> ir.Model:
+    """Import an ONNX or TFLite model: validated, sorted, uniquely named, with constants folded and shapes inferred.
+
+    `operators` is searched before the default registry, `signature` picks one of a TFLite model's entry points,
+    and `name` stands for the model in errors.
+    """
+    if not isinstance(source, str | PathLike | bytes | bytearray | memoryview):
+        raise UsageError(f"a model is a path or bytes, not {type(source).__name__}")
+    path = Path(source) if isinstance(source, str | PathLike) else None
+    try:
+        content = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
+        model = _import(content, path, signature)
+        prepare(model, operators)
+    except ModelError as error:
+        error.args = (f"{name or path or 'model'}: {error}",)
+        raise
+    return model
+
+
+def _read(path: Path) -> mmap.mmap | bytes:
+    try:
+        return map_file(path)
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read the model: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _import(content: mmap.mmap | bytes, path: Path | None, signature: str | None) -> ir.Model:
+    if not len(content):
+        raise ModelError("the file is empty")
+    if signature is not None:
+        raise ModelError(f"there is no signature {signature!r}: only TFLite models have signatures")
+    return import_onnx(content, path)

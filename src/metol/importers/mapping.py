@@ -1,0 +1,34 @@
+"""Memory-maps a model, and the files that it keeps beside itself."""
+
+import mmap
+from pathlib import Path, PureWindowsPath
+
+from metol.errors import ModelError
+
+
+def map_file(path: Path) -> mmap.mmap | bytes:
+    """Raises OSError, also for what is not a plain file: opening a pipe would wait for ever."""
+    size = path.stat().st_size
+    if not path.is_file():
+        raise OSError(0, "it is not a file")
+    with path.open("rb") as file:
+        try:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
+        except OSError:  # Some network and user-space file systems cannot map.
+            return file.read()
+
+
+def map_beside(model_path: Path | None, location: str, user: str) -> mmap.mmap | bytes:
+    """Map a file of external data, which must be in the model's folder. `user` names the tensor that needs it."""
+    needs = f"{user} needs external data from {location!r}"
+    if model_path is None:
+        raise ModelError(f"{needs}, so load the model from its path and not from bytes")
+    try:
+        path = (model_path.parent / location).resolve()
+        # In a download cache, the model and its data are both links into one other folder.
+        folders = (model_path.parent.resolve(), model_path.resolve().parent)
+        if PureWindowsPath(location).anchor or not any(path.is_relative_to(folder) for folder in folders):
+            raise ModelError(f"{needs}, which is outside the model's folder")
+        return map_file(path)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ModelError(f"{needs}: {getattr(error, 'strerror', None) or error}") from error

@@ -44,6 +44,9 @@ class Choice:
             return False
         if self._is_ruled_out(provider):
             return False
+        if not provider.may_have_hardware:
+            self.passed_over[provider.name] = "this machine has no GPU or NPU"
+            return False
         result = probe(provider, device_id(provider, self._device_ids))
         if not result.works:
             self.passed_over[provider.name] = result.detail

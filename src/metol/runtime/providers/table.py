@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 from metol.errors import SettingsError, UsageError
 
@@ -32,6 +33,8 @@ class Provider:
     plugin_module: str | None = None
     aliases: tuple[str, ...] = ()
     automatic: bool = True
+    # On Linux, its hardware shows as one of these files. Without any, `auto` spares itself the probe.
+    device_files: tuple[str, ...] = ()
     # Whether two threads may be inside one session at once.
     reentrant: bool = True
     # "module:name" of a delegate class, for a provider that is not one of ONNX Runtime's.
@@ -40,6 +43,12 @@ class Provider:
     @property
     def suits_this_system(self) -> bool:
         return sys.platform in self.platforms
+
+    @property
+    def may_have_hardware(self) -> bool:
+        return (
+            sys.platform != "linux" or not self.device_files or any(Path(file).exists() for file in self.device_files)
+        )
 
 
 CPU = Provider("cpu", "ONNX Runtime CPU", _DESKTOPS, ("onnxruntime",), "CPUExecutionProvider")
@@ -103,7 +112,8 @@ ACCELERATORS = (
         "Intel OpenVINO",
         _DESKTOPS,
         ("openvino",),
-        device_option="GPU",
+        device_files=("/dev/dri", "/dev/accel", "/dev/dxg"),
+        device_option="device",
         delegate="metol.runtime.delegates.openvino:OpenVinoDelegate",
     ),
     Provider(
@@ -126,6 +136,7 @@ ACCELERATORS = (
         _DESKTOPS,
         ("onnxruntime-ep-webgpu", "onnxruntime-webgpu"),
         "WebGpuExecutionProvider",
+        device_files=("/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/mali0"),
         device_option="deviceId",
         plugin_module="onnxruntime_ep_webgpu",
         reentrant=False,

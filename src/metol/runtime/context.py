@@ -1,0 +1,141 @@
+"""What sessions can share: threads, delegates and custom operators."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Self
+
+from metol.errors import RunError, UsageError
+from metol.runtime.cores import checked_affinity, usable_core_count
+from metol.runtime.delegate import Delegate
+from metol.runtime.providers.table import canonical_name
+
+if TYPE_CHECKING:
+    from metol.graph.operators import OperatorRegistry
+    from metol.kernels.pool import ThreadPool
+
+MAX_THREADS = 1024
+
+
+class Context:
+    """Resources for one or more sessions. Sessions that share a context share one native thread pool.
+
+    Args:
+        threads: CPU threads for one run. By default, every core that the process may use.
+        affinity: The cores to pin worker threads to.
+        delegates: Your own delegates, best first. They choose nodes before the session's provider does.
+        operators: Custom operators, searched before the default registry.
+        device_ids: The device number for each provider. Environment variables override it.
+        timeout: Seconds that an accelerator or one of `delegates` gets for one call, before the CPU takes over.
+    """
+
+    def __init__(
+        self,
+        threads: int | None = None,
+        *,
+        affinity: Sequence[int] | None = None,
+        delegates: Iterable[Delegate] = (),
+        operators: OperatorRegistry | None = None,
+        device_ids: Mapping[str, int] | None = None,
+        timeout: float = 300.0,
+    ) -> None:
+        if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
+            raise UsageError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
+        if not (isinstance(timeout, Real) and timeout > 0):
+            raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}")
+        self._affinity = None if affinity is None else checked_affinity(affinity)
+        self._threads = int(threads or len(self._affinity or ()) or usable_core_count())
+        self._takes_whole_machine = threads is None and affinity is None and self._threads == os.cpu_count()
+        self._delegates = _checked_delegates(delegates)
+        self._operators = operators
+        self._device_ids = _checked_device_ids(device_ids or {})
+        self._timeout = min(float(timeout), threading.TIMEOUT_MAX)
+
+        self._process = os.getpid()
+        self._lock = threading.Lock()
+        self._thread_pool: ThreadPool | None = None
+        self._users = 0
+        self._closed = False
+        self._starting = threading.RLock()
+        self._started: dict[object, Delegate | str] = {}
+
+    @property
+    def threads(self) -> int:
+        return self._threads
+
+    @property
+    def instruction_set(self) -> str:
+        """The vector instructions that native kernels use on this CPU: avx512, avx2, sse or neon."""
+        from metol.kernels.target import host_target
+
+        return host_target().name
+
+    def close(self) -> None:
+        """Refuse new runs, and stop the threads as soon as the runs under way have ended."""
+        if not self._is_inherited():
+            with self._lock:
+                self._closed = True
+                self._users += 1
+            self._leave()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def _pool(self) -> ThreadPool:
+        from metol.kernels.pool import ThreadPool
+
+        with self._lock:
+            if self._thread_pool is None:
+                self._thread_pool = ThreadPool(self._threads, self._affinity)
+            return self._thread_pool
+
+    def _once(self, key: object, start: Callable[[], Delegate | str]) -> Delegate | str:
+        """The started delegate for `key`, or the reason why it would not start."""
+        with self._starting:
+            if key not in self._started:
+                self._started[key] = start()
+            return self._started[key]
+
+    def _is_inherited(self) -> bool:
+        return os.getpid() != self._process
+
+    def _enter(self) -> None:
+        # Checked before the lock, which a thread that the child lacks may hold.
+        if self._is_inherited():
+            raise RunError("a session or context cannot be used after fork; make a new one in this process")
+        with self._lock:
+            if self._closed:
+                raise RunError("the context is closed")
+            self._users += 1
+
+    def _leave(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users or not self._closed:
+                return
+            pool, self._thread_pool = self._thread_pool, None
+            self._started = {}
+        if pool is not None:
+            pool.close()
+
+
+def _checked_delegates(delegates: Iterable[Delegate]) -> tuple[Delegate, ...]:
+    checked = tuple(delegates)
+    for delegate in checked:
+        if not (isinstance(delegate, Delegate) and isinstance(getattr(delegate, "name", None), str)):
+            raise UsageError(f"a delegate must be an instance of metol.Delegate with a name, not {delegate!r}")
+    return checked
+
+
+def _checked_device_ids(device_ids: Mapping[str, int]) -> dict[str, int]:
+    for provider, number in device_ids.items():
+        if not (isinstance(number, Integral) and number >= 0):
+            raise UsageError(f"the device id of {provider} must be a whole number from 0 up, not {number!r}")
+    return {canonical_name(provider): int(number) for provider, number in device_ids.items()}

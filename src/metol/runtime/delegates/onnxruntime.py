@@ -1,0 +1,184 @@
+"""ONNX Runtime, with its CPU provider or any other."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+from metol.errors import ModelError, NotSupported, RunError
+from metol.runtime.context import Context
+from metol.runtime.delegate import Delegate, Runner
+from metol.runtime.delegates.execution_providers import ExecutionProvider
+from metol.runtime.delegates.serialised import Serialised, serialise, with_input_types
+from metol.runtime.forks import never_free_in_child
+from metol.runtime.hints import OPTIMIZATION_LEVELS, ProviderHints
+from metol.runtime.libraries import import_onnxruntime
+from metol.runtime.providers.table import CPU, Provider
+
+_LEVELS = {"all": "ORT_ENABLE_ALL", "basic": "ORT_ENABLE_BASIC", "disabled": "ORT_DISABLE_ALL"}
+_LOG_ONLY_FATAL = 4
+# One for all sessions, since they share the device.
+_DEVICE_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Tuning:
+    hints: ProviderHints = field(default_factory=ProviderHints)
+    optimization: str | None = None
+    dimensions: Mapping[str, int] = field(default_factory=dict)
+    threads: int | None = None
+    # Whether it has the CPU to itself. If not, its idle threads must sleep, or they take cores from our kernels.
+    is_alone: bool = False
+    # Whether to compile for any size, so that the plans for different shapes share one copy of the weights.
+    forgets_sizes: bool = False
+    # For probes: fail rather than quietly run a node on the CPU.
+    forbids_cpu: bool = False
+
+    def level(self, provider: Provider) -> str:
+        by_provider = self.hints.optimization_by_provider
+        names = [name for name in (provider.name, *provider.aliases) if name in by_provider]
+        level = self.optimization or (by_provider[names[0]] if names else self.hints.optimization)
+        return level if level in OPTIMIZATION_LEVELS else "all"
+
+
+class OnnxRuntimeDelegate(Delegate):
+    """Takes every node: ONNX Runtime itself moves what a provider lacks to its CPU provider."""
+
+    def __init__(self, provider: Provider, tuning: Tuning, device: int = 0) -> None:
+        self.name = provider.name
+        self._provider = provider
+        self._tuning = tuning
+        self._device_id = device
+        self._runners: weakref.WeakValueDictionary[object, _Runner] = weakref.WeakValueDictionary()
+
+    def start(self, context: Context) -> None:
+        # ONNX Runtime's own default leaves out hyper-threads, which is right unless the process is confined.
+        self._threads = self._tuning.threads or (0 if context._takes_whole_machine else context.threads)
+        self._affinity = context._affinity
+        if self._provider is not CPU:
+            self._execution_provider = ExecutionProvider(self._provider, self._device_id, self._tuning.hints)
+            self.device = self._execution_provider.device
+            self.is_hardware = self._execution_provider.is_hardware
+
+    def claim(self, model: ir.Model) -> Iterable[ir.Node]:
+        return model.graph
+
+    def compile(self, partition: ir.Model) -> Runner:
+        if any(value.type is None for value in partition.graph.inputs):
+            return self._compile_at_first_run(partition)
+        model = serialise(partition, forget_sizes=self._tuning.forgets_sizes)
+        key = (hashlib.sha256(model.graph).digest(), model.weight_identities)
+        runner = self._runners.get(key)
+        if runner is None:
+            runner = self._runners[key] = _Runner(self, model, self._provider.reentrant)
+        return runner
+
+    def _compile_at_first_run(self, partition: ir.Model) -> Runner:
+        """After an operator that only ONNX Runtime knows, a tensor's type shows only when it arrives."""
+        compiled: list[Runner] = []
+
+        def run(inputs: Sequence[Any]) -> Sequence[Any]:
+            if not compiled:
+                compiled.append(self.compile(with_input_types(partition, inputs)))
+            return compiled[0](inputs)
+
+        return run
+
+    def open(self, model: Serialised, profile_prefix: Path | None = None) -> Any:
+        """An ONNX Runtime session. Its optimiser rejects some valid graphs, so lower levels are tried too."""
+        first = OPTIMIZATION_LEVELS.index(self._tuning.level(self._provider))
+        last = 2 if self._provider is CPU else max(first, 1)
+        errors = []
+        for level in OPTIMIZATION_LEVELS[first : last + 1]:
+            try:
+                return never_free_in_child(self._open_at(level, model, profile_prefix))
+            except Exception as error:  # ONNX Runtime's errors have no common base.
+                errors.append(error)
+        raise ModelError(f"ONNX Runtime cannot load it: {_tidy(errors[0])}") from errors[0]
+
+    def _open_at(self, level: str, model: Serialised, profile_prefix: Path | None) -> Any:
+        onnxruntime = import_onnxruntime()
+        options = self._options(level)
+        if profile_prefix is not None:
+            options.enable_profiling = True
+            options.profile_file_prefix = str(profile_prefix)
+        weights = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in model.weights.values()]
+        if weights:
+            options.add_external_initializers(list(model.weights), weights)
+        providers = [CPU.execution_provider] if self._provider is CPU else self._execution_provider.attach(options)
+        session = onnxruntime.InferenceSession(model.graph, options, providers=providers, enable_fallback=0)
+        if self._provider.execution_provider not in session.get_providers():
+            raise NotSupported(f"{self._provider.execution_provider} did not attach; its libraries may be missing")
+        session.borrowed_weights = (weights, model)  # It reads them in place.
+        return session
+
+    def _options(self, level: str) -> Any:
+        onnxruntime = import_onnxruntime()
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, _LEVELS[level])
+        options.intra_op_num_threads = self._threads
+        options.log_severity_level = _LOG_ONLY_FATAL  # Errors come back as exceptions.
+        for name, size in self._tuning.dimensions.items():
+            options.add_free_dimension_override_by_name(name, size)
+        if not self._tuning.is_alone:
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if self._tuning.forbids_cpu:
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        if self._affinity and self._threads > 1:
+            # The calling thread is the first, and stays unpinned. Cores count from 1 here.
+            cores = [self._affinity[worker % len(self._affinity)] + 1 for worker in range(1, self._threads)]
+            options.add_session_config_entry("session.intra_op_thread_affinities", ";".join(map(str, cores)))
+        return options
+
+
+class _Runner:
+    def __init__(self, delegate: OnnxRuntimeDelegate, model: Serialised, reentrant: bool) -> None:
+        self._delegate = delegate
+        self._model = model
+        self._session = delegate.open(model)
+        self._turn: AbstractContextManager[Any] = nullcontext() if reentrant else _DEVICE_LOCK
+
+    def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        return self._run(self._session, inputs)
+
+    def _run(self, session: Any, inputs: Sequence[Any]) -> list[Any]:
+        feeds = {name: value for name, value in zip(self._model.inputs, inputs, strict=True) if value is not None}
+        try:
+            with self._turn:
+                results: list[Any] = session.run(self._model.outputs, feeds)
+        except Exception as error:
+            raise RunError(_tidy(error)) from error
+        return results
+
+    def profile(self, inputs: Sequence[Any]) -> list[tuple[str, str, float]]:
+        with tempfile.TemporaryDirectory() as folder:
+            session = self._delegate.open(self._model, Path(folder, "profile"))
+            for _ in range(2):
+                self._run(session, inputs)
+            events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
+        second_run = max(event["ts"] for event in events if event["name"] == "model_run")
+        return [
+            (event["name"].removesuffix("_kernel_time"), event["args"]["op_name"], event["dur"] / 1e6)
+            for event in events
+            if event["name"].endswith("_kernel_time") and event["ts"] >= second_run
+        ]
+
+
+def _tidy(error: Exception) -> str:
+    """The message without ONNX Runtime's status codes and source locations."""
+    text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
+    text = re.sub(r"\S+\.(?:cc|h):\d+ (?:.*? was false\. )?", "", text)
+    return re.sub(
+        r"Non-zero status code returned while running (\S+) node\. Name:('.*?') Status Message:", r"node \2 (\1):", text
+    )

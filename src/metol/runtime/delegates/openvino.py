@@ -1,0 +1,107 @@
+"""OpenVINO, on an Intel GPU or NPU if there is one, else on the CPU."""
+
+import re
+from collections.abc import Iterable, Sequence
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from metol.errors import NotSupported
+from metol.runtime.context import Context
+from metol.runtime.delegate import Delegate, Runner
+from metol.runtime.delegates.serialised import serialise
+from metol.runtime.forks import never_free_in_child
+from metol.runtime.libraries import import_openvino
+
+
+class OpenVinoDelegate(Delegate):
+    name = "openvino"
+
+    def __init__(self, device: int = 0) -> None:
+        self._device_id = device
+
+    def start(self, context: Context) -> None:
+        try:
+            self._core = never_free_in_child(import_openvino().Core())
+        except ImportError as error:
+            raise NotSupported(f"OpenVINO does not load: {error}") from error
+        available = self._core.available_devices
+        devices = [name for kind in ("GPU", "NPU", "CPU") for name in available if name.startswith(kind)]
+        if self._device_id >= len(devices):
+            raise NotSupported(f"no device number {self._device_id} among {', '.join(devices) or 'none'}")
+        self._target = devices[self._device_id]
+        self.device = f"{self._target}: {self._core.get_property(self._target, 'FULL_DEVICE_NAME').strip()}"
+        self.is_hardware = self._target != "CPU"
+        self._settings: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
+        if not self.is_hardware:
+            # The default on recent CPUs is bfloat16, which keeps as little as 27 dB over a network.
+            self._settings |= {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": context.threads}
+
+    def claim(self, model: ir.Model) -> Iterable[ir.Node]:
+        missing = self._missing_operators(model)
+        return [node for node in model.graph if node.op_type not in missing and _has_only_numeric_tensors(node)]
+
+    def compile(self, partition: ir.Model) -> Runner:
+        try:
+            return _Runner(self._core, self._read(partition), self._target, self._settings, partition)
+        except RuntimeError as error:
+            raise NotSupported(str(error).strip().splitlines()[-1]) from error
+
+    def _read(self, model: ir.Model) -> Any:
+        return self._core.read_model(serialise(model, with_weights=True).graph)
+
+    def _missing_operators(self, model: ir.Model) -> set[str]:
+        # OpenVINO offers no list of the operators that it converts, but its error names those that it cannot.
+        try:
+            self._read(model)
+        except RuntimeError as error:
+            lists = re.findall(
+                r"(?:No conversion rule found for operations|Conversion is failed for): (.*)", str(error)
+            )
+            return {re.sub(r"^.*\.|-\d+$", "", name.strip()) for names in lists for name in names.split(",")}
+        return set()
+
+
+class _Runner:
+    def __init__(self, core: Any, model: Any, target: str, settings: dict[str, object], partition: ir.Model) -> None:
+        self._compile = lambda **more: never_free_in_child(core.compile_model(model, target, settings | more))
+        self._compiled = self._compile()
+        # An input that only gives its shape, or nothing, is dropped in conversion.
+        names = [value.name for value in partition.graph.inputs]
+        self._input_indices = (
+            [
+                next(index for index, name in enumerate(names) if name in port.get_names())
+                for port in self._compiled.inputs
+            ]
+            if len(names) != len(self._compiled.inputs)
+            else list(range(len(names)))
+        )
+        # Two threads in one request get each other's results, so each run borrows its own.
+        self._idle_requests: SimpleQueue[Any] = SimpleQueue()
+
+    def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        try:
+            request = self._idle_requests.get_nowait()
+        except Empty:
+            request = never_free_in_child(self._compiled.create_infer_request())
+        results = self._infer(request, inputs)
+        self._idle_requests.put(request)
+        return results
+
+    def _infer(self, request: Any, inputs: Sequence[Any]) -> list[Any]:
+        request.infer([inputs[index] for index in self._input_indices], share_outputs=True)
+        return [np.array(tensor.data) for tensor in request.output_tensors]
+
+    def profile(self, inputs: Sequence[Any]) -> list[tuple[str, str, float]]:
+        request = self._compile(PERF_COUNT=True).create_infer_request()
+        for _ in range(2):
+            self._infer(request, inputs)
+        kernels = [kernel for kernel in request.profiling_info if kernel.real_time]
+        return [(kernel.node_name, kernel.node_type, kernel.real_time.total_seconds()) for kernel in kernels]
+
+
+def _has_only_numeric_tensors(node: ir.Node) -> bool:
+    values = [value for value in (*node.inputs, *node.outputs) if value is not None and value.name]
+    return all(isinstance(value.type, ir.TensorType) and value.dtype != ir.DataType.STRING for value in values)

@@ -1,0 +1,155 @@
+"""Which delegates a session asks, and in what order."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+import onnx_ir as ir
+
+from metol.errors import NotSupported, ProviderError
+from metol.runtime import forks
+from metol.runtime.assignment import Candidate
+from metol.runtime.context import Context
+from metol.runtime.delegate import Delegate
+from metol.runtime.delegates.custom import CustomOperatorDelegate
+from metol.runtime.delegates.onnxruntime import OnnxRuntimeDelegate, Tuning
+from metol.runtime.guard import Guard, start_guarded
+from metol.runtime.providers.choice import Choice
+from metol.runtime.providers.delegates import make_delegate
+from metol.runtime.providers.table import ACCELERATORS, CPU, Provider, device_id
+
+_CONVOLUTIONS = frozenset({"Conv", "ConvTranspose"})
+_HEAVY_OPERATORS = _CONVOLUTIONS | {
+    *("MatMul", "Gemm", "Einsum", "Attention", "LSTM", "GRU", "RNN"),
+    *("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"),
+}
+
+
+class Lineup:
+    """In order: custom operators, the context's delegates, accelerators, native kernels, ONNX Runtime's CPU."""
+
+    def __init__(self, model: ir.Model, provider: str, context: Context, tuning: Tuning, is_static: bool) -> None:
+        self.notes: list[str] = []
+        self.on_failure: Callable[[], None] = lambda: None
+        self._context = context
+        self._provider = provider
+        self._fuse = tuning.optimization != "disabled"
+        self._tuning = tuning
+        self.whole_cpu = self._cpu(replace(self._tuning, is_alone=True))
+        self._partial_cpu = self._cpu(replace(self._tuning, forgets_sizes=not is_static))
+        # A pool of threads for each of several hundred nodes would exhaust the system.
+        self._per_node_cpu = self._cpu(replace(self._tuning, forgets_sizes=not is_static, threads=1))
+
+        self._ahead: list[Candidate] = []
+        custom = CustomOperatorDelegate()
+        if list(custom.claim(model)):
+            self._ahead.append(Candidate(custom))
+        for delegate in context._delegates:
+            self._add_guarded(delegate, context._once(id(delegate), _starter(delegate, context)))
+        choice = Choice(provider, tuning.hints, context._device_ids)
+        self.notes.extend(f"{name} is passed over: {why}" for name, why in choice.passed_over.items())
+        for accelerator in choice.accelerators:
+            self._add_accelerator(accelerator)
+        self._wants_native = provider == "native" or (provider != "cpu" and _has(model.graph, _CONVOLUTIONS))
+        if provider != "cpu" and not self._wants_native:
+            self.notes.append("native finds no convolution")
+
+    @property
+    def starts_with_native(self) -> bool:
+        return not self._ahead and self._wants_native
+
+    @property
+    def first_name(self) -> str:
+        names = [candidate.delegate.name for candidate in self._ahead if isinstance(candidate.delegate, Guard)]
+        return names[0] if names else "native" if self._native(self._fuse) else "cpu"
+
+    def sole_candidate(self) -> Candidate | None:
+        """The delegate for the whole graph at any shape, if that is ONNX Runtime."""
+        if not self._ahead:
+            return None if self._native(self._fuse) else self.whole_cpu
+        first = self._ahead[0].delegate
+        is_onnxruntime = isinstance(first, Guard) and isinstance(first.inner, OnnxRuntimeDelegate)
+        return self._ahead[0] if is_onnxruntime else None
+
+    def candidates(self, per_node: bool) -> list[Candidate]:
+        native = self._native(self._fuse and not per_node)
+        return [*self._ahead, *([native] if native else []), self._per_node_cpu if per_node else self._partial_cpu]
+
+    def drop(self, candidate: Candidate, reason: str) -> None:
+        if any(candidate is other for other in self._ahead):
+            self._ahead = [other for other in self._ahead if other is not candidate]
+            self.notes.append(f"{candidate.delegate.name} is given up: {reason}")
+            self.on_failure()
+
+    def _cpu(self, tuning: Tuning) -> Candidate:
+        delegate = OnnxRuntimeDelegate(CPU, tuning)
+        delegate.start(self._context)
+        return Candidate(delegate, joins_unrelated=True)
+
+    def _add_accelerator(self, provider: Provider) -> None:
+        delegate = make_delegate(provider, device_id(provider, self._context._device_ids), self._tuning)
+        started: Delegate | str = "its driver was started before this process was forked"
+        if not forks.inherited_drivers():
+            forks.note_driver_use()
+            # ONNX Runtime's delegates hold one session's tuning, so they are not shared.
+            start = _starter(delegate, self._context)
+            started = self._context._once(provider.name, start) if provider.delegate else start()
+        if isinstance(started, str) and self._provider != "auto":
+            raise ProviderError(f"provider {provider.name} does not start: {started}")
+        self._add_guarded(delegate, started, is_ours=provider in ACCELERATORS)
+
+    def _add_guarded(self, delegate: Delegate, started: Delegate | str, *, is_ours: bool = False) -> None:
+        if isinstance(started, str):
+            self.notes.append(f"{delegate.name} does not start: {started}")
+            return
+        guard = Guard(started, self._partial_cpu.delegate, self._context._timeout)
+        # Only its author knows what another's delegate gains; it can decline a partition in `compile`.
+        candidate = Candidate(guard, _has_heavy_work, joins_unrelated=True) if is_ours else Candidate(guard)
+        guard.on_failure = lambda reason: self.drop(candidate, reason)
+        self._ahead.append(candidate)
+
+    def _native(self, fuse: bool) -> Candidate | None:
+        if not self._wants_native:
+            return None
+        started = self._context._once(("native", fuse), lambda: _start_native(self._context, fuse))
+        if isinstance(started, str):
+            self._wants_native = False
+            self.notes.append(f"native does not start: {started}")
+            return None
+        from metol.runtime.delegates.native.cost import is_worthwhile
+
+        if self._provider == "native":
+            return Candidate(started, lambda nodes, whole: whole or _has(nodes, _CONVOLUTIONS) or is_worthwhile(nodes))
+        return Candidate(started, lambda nodes, whole: is_worthwhile(nodes))
+
+
+def _starter(delegate: Delegate, context: Context) -> Callable[[], Delegate | str]:
+    return lambda: start_guarded(delegate, context)
+
+
+def _start_native(context: Context, fuse: bool) -> Delegate | str:
+    try:
+        from metol.runtime.delegates.native import NativeDelegate
+
+        delegate = NativeDelegate(fuse=fuse)
+        delegate.start(context)
+    except (NotSupported, ImportError) as error:
+        _warn_once(f"native kernels cannot run here, so ONNX Runtime does the work: {error}")
+        return str(error)
+    return delegate
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger("metol").warning("%s", message)
+
+
+def _has(nodes: Sequence[ir.Node], operators: frozenset[str]) -> bool:
+    return any(node.op_type in operators for node in nodes)
+
+
+def _has_heavy_work(nodes: Sequence[ir.Node], is_whole: bool) -> bool:
+    return is_whole or _has(nodes, _HEAVY_OPERATORS)

@@ -1,0 +1,102 @@
+"""Cuts a graph into few, large partitions that can run one after another."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import onnx_ir as ir
+
+
+class Dependencies:
+    """Which values each node of a sorted graph reads, counting those that its subgraphs capture."""
+
+    def __init__(self, model: ir.Model) -> None:
+        self._model = model
+        self.nodes = list(model.graph)
+        self._position = {node: position for position, node in enumerate(self.nodes)}
+        self._reads = {node: _values_read(node) for node in self.nodes}
+        self._readers: dict[ir.Value, list[ir.Node]] = defaultdict(list)
+        for node, values in self._reads.items():
+            for value in values:
+                self._readers[value].append(node)
+
+    def schedule(self, owners: Mapping[ir.Node, int]) -> list[list[ir.Node]]:
+        """Groups of nodes with one owner each. A group reads only from itself and earlier groups."""
+        # Who goes first can change the count: the other's early nodes may be able to wait for its next turn.
+        schedules = [self._take_turns(owners, first) for first in sorted(set(owners.values()))]
+        return min(schedules, key=len, default=[])
+
+    def _take_turns(self, owners: Mapping[ir.Node, int], owner: int) -> list[list[ir.Node]]:
+        waiting = {node: sum(value.producer() is not None for value in self._reads[node]) for node in self.nodes}
+        ready: dict[int, list[ir.Node]] = defaultdict(list)
+        for node in self.nodes:
+            if not waiting[node]:
+                ready[owners[node]].append(node)
+        groups = []
+        while candidates := [node for nodes in ready.values() for node in nodes]:
+            if not ready[owner]:
+                owner = owners[min(candidates, key=self._position.__getitem__)]
+            group = []
+            while ready[owner]:
+                group.append(node := ready[owner].pop())
+                for reader in (reader for value in node.outputs for reader in self._readers[value]):
+                    waiting[reader] -= 1
+                    if not waiting[reader]:
+                        ready[owners[reader]].append(reader)
+            groups.append(sorted(group, key=self._position.__getitem__))
+        return groups
+
+    def components(self, group: Sequence[ir.Node]) -> list[list[ir.Node]]:
+        """Split a group into the parts that share no tensor but constants."""
+        unseen = set(group)
+        parts = []
+        for seed in group:
+            if seed not in unseen:
+                continue
+            unseen.remove(seed)
+            part = [seed]
+            for node in part:
+                for value in (*self._reads[node], *node.outputs):
+                    if not value.is_initializer():
+                        linked = [other for other in (value.producer(), *self._readers[value]) if other in unseen]
+                        unseen.difference_update(linked)
+                        part.extend(other for other in linked if other is not None)
+            parts.append(sorted(part, key=self._position.__getitem__))
+        return parts
+
+    def extract(self, nodes: Sequence[ir.Node]) -> ir.Model:
+        """A model of these nodes alone. It shares the weights."""
+        inside = set(nodes)
+        outer = {value: None for node in nodes for value in self._reads[node] if value.producer() not in inside}
+        outputs = [
+            value
+            for node in nodes
+            for value in node.outputs
+            if value.is_graph_output() or not inside.issuperset(self._readers[value])
+        ]
+        view = ir.GraphView(
+            [value for value in outer if not value.is_initializer()],
+            outputs,
+            nodes=nodes,
+            initializers=[value for value in outer if value.is_initializer()],
+            opset_imports=dict(self._model.opset_imports),
+            name=self._model.graph.name or "partition",
+        )
+        return ir.Model(view.clone(), ir_version=self._model.ir_version)
+
+
+def _values_read(node: ir.Node) -> list[ir.Value]:
+    values = list(node.inputs)
+    for attribute in node.attributes.values():
+        if attribute.type in (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS):
+            subgraphs = [attribute.value] if attribute.type == ir.AttributeType.GRAPH else attribute.value
+            for subgraph in subgraphs:
+                inner = [*subgraph.outputs, *(value for child in subgraph for value in _values_read(child))]
+                values.extend(value for value in inner if not _is_defined_in(value, subgraph))
+    return [value for value in dict.fromkeys(values) if value is not None]
+
+
+def _is_defined_in(value: ir.Value, graph: ir.Graph) -> bool:
+    producer = value.producer()
+    if producer is not None:
+        return producer.graph is graph
+    return value.graph is graph and (value.is_graph_input() or value.is_initializer())

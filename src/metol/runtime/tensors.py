@@ -1,0 +1,207 @@
+"""A model's inputs and outputs as callers see them, and the checks on what they pass."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metol.errors import RunError, UsageError
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+Shape = tuple[int | str | None, ...]
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """One input or output.
+
+    A size in `shape` is a number, a symbolic name, or None if it is free; `shape` is None if even the rank is.
+    `kind` is "tensor", "sequence" (a list of arrays), "optional" (may be None) or "other" (ONNX's maps).
+    """
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: Shape | None
+    kind: str = "tensor"
+
+    def __str__(self) -> str:
+        kind = "" if self.kind == "tensor" else f"{self.kind} of "
+        return f"{self.name}: {kind}{'any type' if self.dtype is None else self.dtype} {format_shape(self.shape)}"
+
+
+def format_shape(shape: Sequence[int | str | None] | None) -> str:
+    return "[...]" if shape is None else f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def describe(value: ir.Value) -> TensorInfo:
+    kinds = {"TensorType": "tensor", "NoneType": "tensor", "SequenceType": "sequence", "OptionalType": "optional"}
+    kind = kinds.get(type(value.type).__name__, "other")
+    dtype = value.dtype.numpy() if kind != "other" and value.dtype else None
+    shape = None if value.shape is None else tuple(map(_size, value.shape))
+    return TensorInfo(value.name or "", dtype, shape, kind)
+
+
+def describe_inputs(model: ir.Model) -> list[TensorInfo]:
+    return [describe(value) for value in model.graph.inputs if not value.is_initializer()]
+
+
+def _size(dimension: int | ir.SymbolicDim) -> int | str | None:
+    if isinstance(dimension, int):
+        return dimension if dimension >= 0 else None
+    # Some exporters give every free size the same placeholder, which does not make them equal.
+    return None if dimension.value in ("", "?", "-1", "None") else dimension.value
+
+
+def fixed_shape(info: TensorInfo) -> tuple[int, ...] | None:
+    sizes = tuple(size for size in info.shape or () if isinstance(size, int))
+    return sizes if info.kind == "tensor" and sizes == info.shape else None
+
+
+def checked_dimensions(inputs: Sequence[TensorInfo], dimensions: Mapping[str, int]) -> dict[str, int]:
+    known = {size: None for info in inputs for size in info.shape or () if isinstance(size, str)}
+    for name, size in dimensions.items():
+        if name not in known:
+            raise UsageError(f"no input has a dimension named {name!r}; they have {_listed(known) or 'none'}")
+        if not (isinstance(size, Integral) and 0 <= size < 1 << 63):
+            raise UsageError(f"dimension {name!r} must be a whole number from 0 up, not {size!r}")
+    return {name: int(size) for name, size in dimensions.items()}
+
+
+def with_dimensions(info: TensorInfo, dimensions: Mapping[str, int]) -> TensorInfo:
+    if info.shape is None:
+        return info
+    return replace(info, shape=tuple(dimensions.get(size, size) if type(size) is str else size for size in info.shape))
+
+
+def checked_feeds(inputs: Sequence[TensorInfo], feeds: Mapping[str, Any]) -> list[Any]:
+    """The feeds in the model's order, each tensor as an aligned C-ordered array."""
+    if not isinstance(feeds, Mapping):
+        raise RunError(f"feeds must map input names ({_names(inputs)}) to arrays, not be a {type(feeds).__name__}")
+    if len(feeds) != len(inputs) or not all(info.name in feeds for info in inputs):
+        _check_names(inputs, feeds)
+    symbols: dict[str, tuple[int, str]] = {}
+    return [_checked_feed(info, feeds.get(info.name), symbols) for info in inputs]
+
+
+def checked_shapes(
+    inputs: Sequence[TensorInfo], shapes: Mapping[str, Sequence[int]]
+) -> tuple[tuple[int, ...] | None, ...]:
+    """A shape for each tensor input, in the model's order."""
+    complete = {info.name: fixed_shape(info) for info in inputs}
+    for name, shape in shapes.items():
+        if not all(isinstance(size, Integral) and 0 <= size < 1 << 63 for size in shape):
+            raise RunError(f"the shape of input {name!r} must be whole numbers from 0 up, not {shape!r}")
+        complete[name] = tuple(map(int, shape))
+    _check_names(inputs, complete)
+    symbols: dict[str, tuple[int, str]] = {}
+    for info in inputs:
+        if (sizes := complete[info.name]) is not None:
+            _check_shape(info, sizes, symbols)
+        elif info.kind == "tensor":
+            raise RunError(f"input {info.name!r} is {format_shape(info.shape)}, so its shape must be given")
+    return tuple(complete.values())
+
+
+def _check_names(inputs: Sequence[TensorInfo], given: Mapping[str, Any]) -> None:
+    if unknown := [name for name in given if not any(name == info.name for info in inputs)]:
+        raise RunError(f"there is no input {_listed(unknown)}; the model has {_names(inputs) or 'none'}")
+    if missing := [info for info in inputs if info.name not in given and info.kind != "optional"]:
+        raise RunError(f"input {_names(missing)} is missing")
+
+
+def _checked_feed(info: TensorInfo, feed: Any, symbols: dict[str, tuple[int, str]]) -> Any:
+    if info.kind == "tensor":
+        array = _checked_array(info, feed)
+        _check_shape(info, array.shape, symbols)
+        return array
+    if info.kind == "other" or (info.kind == "optional" and feed is None):
+        return feed
+    if isinstance(feed, list | tuple):
+        return [_checked_array(info, item) for item in feed]
+    if info.kind == "sequence":
+        raise RunError(f"input {info.name!r} must be a list of arrays, not a {type(feed).__name__}")
+    return _checked_array(info, feed)
+
+
+def _checked_array(info: TensorInfo, feed: Any) -> np.ndarray[Any, Any]:
+    if not hasattr(feed, "__array__"):
+        raise RunError(f"input {info.name!r} must be a NumPy array, not a {type(feed).__name__}")
+    array = np.asarray(feed)
+    if info.dtype is not None and array.dtype != info.dtype:
+        if info.dtype.kind == "O" and array.dtype.kind in "UT":
+            return array.astype(object)
+        if not (info.dtype == np.float16 and array.dtype == np.float32):
+            raise RunError(f"input {info.name!r} must be {info.dtype}, not {array.dtype}")
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def _check_shape(info: TensorInfo, shape: tuple[int, ...], symbols: dict[str, tuple[int, str]]) -> None:
+    """`symbols` gathers the size of each named dimension, and the input that it came from."""
+    if info.shape is None or info.shape == shape:
+        return
+    if len(shape) != len(info.shape):
+        raise RunError(
+            f"input {info.name!r} must have rank {len(info.shape)}, {format_shape(info.shape)}, "
+            f"not shape {format_shape(shape)}"
+        )
+    for wanted, size in zip(info.shape, shape, strict=True):
+        if isinstance(wanted, str):
+            first_size, first_input = symbols.setdefault(wanted, (size, info.name))
+            if size != first_size:
+                raise RunError(f"input {info.name!r} has {wanted} = {size}, but it is {first_size} in {first_input!r}")
+        elif wanted is not None and wanted != size:
+            raise RunError(f"input {info.name!r} must have shape {format_shape(info.shape)}, not {format_shape(shape)}")
+
+
+def check_buffers(outputs: Sequence[TensorInfo], buffers: Mapping[str, Any]) -> None:
+    """Check all that can be known before the run."""
+    if not isinstance(buffers, Mapping):
+        raise RunError(f"out must map output names ({_names(outputs)}) to arrays, not be a {type(buffers).__name__}")
+    by_name = {info.name: info for info in outputs}
+    for name, buffer in buffers.items():
+        if name not in by_name:
+            raise RunError(f"there is no output {name!r}; the model has {_names(outputs)}")
+        if not (isinstance(buffer, np.ndarray) and buffer.flags.writeable):
+            raise RunError(f"the buffer for output {name!r} must be a writable NumPy array")
+        dtype = by_name[name].dtype
+        if dtype is not None and buffer.dtype != dtype and not (dtype == np.float16 and buffer.dtype == np.float32):
+            raise RunError(f"the buffer for output {name!r} must be {dtype}, not {buffer.dtype}")
+
+
+def fill_buffers(results: dict[str, Any], buffers: Mapping[str, Any]) -> None:
+    """Put each result into its buffer, and the buffer in its place. If one does not fit, none is touched."""
+    for name, buffer in buffers.items():
+        result = results[name]
+        if not isinstance(result, np.ndarray) or not np.can_cast(result.dtype, buffer.dtype, "same_kind"):
+            raise RunError(f"output {name!r} is not a tensor of {buffer.dtype}, as its buffer is")
+        if buffer.shape != result.shape:
+            wanted, given = format_shape(result.shape), format_shape(buffer.shape)
+            raise RunError(f"the buffer for output {name!r} must have shape {wanted}, not {given}")
+    for name, buffer in buffers.items():
+        np.copyto(buffer, results[name])
+        results[name] = buffer
+
+
+def read_only(value: Any) -> Any:
+    """A view for other people's code, which must not change tensors that later nodes read."""
+    if isinstance(value, list):
+        return [read_only(item) for item in value]
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
+
+
+def _names(infos: Sequence[TensorInfo]) -> str:
+    return _listed([info.name for info in infos])
+
+
+def _listed(names: Sequence[str] | Mapping[str, Any]) -> str:
+    return ", ".join(map(repr, names))

@@ -1,5 +1,6 @@
 """The files of a package, whether it is a folder, a zip or a tar. Nothing unsafe gets past `open_contents`."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -21,37 +22,49 @@ _CHUNK_BYTES = 1 << 20
 class Member:
     name: str
     size: int
-    open: Callable[[], IO[bytes] | Any]
+    open: Callable[[], Any]
 
 
 @dataclass(frozen=True)
 class Contents:
     """Regular files by their path from the manifest's folder. Hidden files are left out."""
 
-    path: Path
+    label: str
     members: dict[str, Member]
 
     def chunks(self, name: str) -> Iterator[bytes]:
-        with _reading(self.path), self.members[name].open() as file:
+        with _reading(self.label), self.members[name].open() as file:
             yield from iter(partial(file.read, _CHUNK_BYTES), b"")
 
     def read(self, name: str) -> bytes:
         return b"".join(self.chunks(name))
 
+    def copy_to(self, folder: Path) -> None:
+        for name in self.members:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("xb") as file:
+                file.writelines(self.chunks(name))
+
 
 @contextmanager
-def open_contents(path: Path) -> Iterator[Contents]:
+def open_contents(path: Path, label: str | None = None) -> Iterator[Contents]:
+    label = label or str(path)
     with ExitStack() as stack:
-        with _reading(path):
+        with _reading(label):
             members = _within_limits(_list_members(path, stack))
-            contents = Contents(path, _beside_manifest(members))
+            contents = Contents(label, _beside_manifest(members))
         yield contents
 
 
 def is_archive(path: Path) -> bool:
-    with _reading(path), path.open("rb") as file:
+    with _reading(str(path)), path.open("rb") as file:
         start = file.read(262)
     return start.startswith((b"PK", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start.endswith(b"ustar")
+
+
+def file_sha256(path: Path) -> str:
+    with _reading(str(path)), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _Refusal(Exception):
@@ -59,17 +72,17 @@ class _Refusal(Exception):
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(label: str) -> Iterator[None]:
     try:
         yield
     except _Refusal as refusal:
-        raise ModelError(f"{path}: {refusal}") from None
+        raise ModelError(f"{label}: {refusal}") from None
     except MemoryError:
         raise
     except Exception as error:
         # zipfile, tarfile and their three decompressors raise a dozen unrelated types for a damaged file.
         cause = getattr(error, "strerror", None) or f"the archive is damaged or cut short ({_first_line(error)})"
-        raise ModelError(f"{path}: {cause}") from None
+        raise ModelError(f"{label}: {cause}") from None
 
 
 def _first_line(error: Exception) -> str:
@@ -88,7 +101,7 @@ def _list_members(path: Path, stack: ExitStack) -> Iterator[Member | None]:
     return _zip_members(file, stack) if file.peek(2).startswith(b"PK") else _tar_members(file, stack)
 
 
-def _folder_members(folder: Path) -> Iterator[Member | None]:
+def _folder_members(folder: Path) -> Iterator[Member]:
     if not (folder / MANIFEST_NAME).is_file():
         raise _Refusal(f"the folder has no {MANIFEST_NAME}")
     for parent, folders, names in os.walk(folder):
@@ -147,7 +160,7 @@ def _within_limits(entries: Iterable[Member | None]) -> list[Member]:
         total_bytes += member.size
         if total_bytes > MAX_UNPACKED_BYTES:
             raise _Refusal(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB")
-        if any(map(_is_hidden, member.name.split("/"))):
+        if not member.name or any(map(_is_hidden, member.name.split("/"))):
             continue
         if members.setdefault(member.name.casefold(), member) is not member:
             raise _Refusal(f"member {member.name!r} occurs twice")

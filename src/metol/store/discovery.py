@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -72,10 +72,10 @@ def find_model(model_id: str, settings: Settings) -> Found | None:
 
 
 def open_installed(folder: Path) -> Package:
-    package = open_package(folder, label=folder.name)
+    package = open_package(folder)
     if package.manifest.id != folder.name:
         raise ModelError(f'{folder / MANIFEST_NAME}: "id" is "{package.manifest.id}", so the folder needs that name')
-    return package
+    return replace(package, label=folder.name)
 
 
 def search_folders(settings: Settings) -> Iterator[tuple[Path, Place]]:

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from metol.errors import ModelError
 from metol.runtime.hints import ProviderHints
-from metol.store.contents import is_archive, open_contents
+from metol.store.contents import file_sha256, is_archive, open_contents
 from metol.store.manifest import ANY_TASK, MANIFEST_NAME, Manifest, parse_manifest
 from metol.store.text import MAX_TEXT_BYTES
 
@@ -39,8 +39,7 @@ class Package:
         if not self.has(stem):
             raise ModelError(f"{self.label}: the package has no {name}")
         if self.form == "archive":
-            with open_contents(self.path) as contents:
-                return contents.read(name)
+            return self._from_archive(name)
         return self.path if self.form == "bare" else self.path / name
 
     def hints(self, stem: str) -> ProviderHints:
@@ -56,10 +55,9 @@ class Package:
 
     def digest(self) -> str:
         """SHA-256 of the content, the same for a folder and for its archive."""
-        digest = hashlib.sha256()
         if self.form == "bare":
-            with self.path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return file_sha256(self.path)
+        digest = hashlib.sha256()
         with open_contents(self.path) as contents:
             for name, member in sorted(contents.members.items()):
                 digest.update(f"{name}\0{member.size}\0".encode(errors="surrogateescape"))
@@ -67,17 +65,46 @@ class Package:
                     digest.update(chunk)
         return digest.hexdigest()
 
+    def detached(self) -> "Package":
+        """A copy that carries its graphs, for a machine that does not have the files."""
+        graphs = {stem: _self_contained(self.graph(stem), self.label) for stem in self.stems or ("",)}
+        return _Detached(self.manifest, self.path, self.form, self.label, self.stems, graphs, self.digest())
 
-def open_package(path: Path, *, label: str | None = None) -> Package:
-    """Open a model folder or a `.dtmodel`."""
-    with open_contents(path) as contents:
-        manifest_label = f"{path / MANIFEST_NAME}"
+    def _from_archive(self, name: str) -> bytes:
+        with open_contents(self.path) as contents:
+            graph = contents.read(name)
+            others = [other for other in contents.members if not other.endswith((GRAPH_SUFFIX, MANIFEST_NAME))]
+            if not any(other.encode(errors="replace") in graph for other in others):
+                return graph
+            import tempfile
+
+            with tempfile.TemporaryDirectory() as folder:
+                contents.copy_to(Path(folder))
+                return _self_contained(Path(folder, name), self.label)
+
+
+@dataclass(frozen=True)
+class _Detached(Package):
+    graphs: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    content_digest: str = ""
+
+    def graph(self, stem: str) -> Path | bytes:
+        return self.graphs["" if self.form == "bare" else stem] if self.has(stem) else super().graph(stem)
+
+    def digest(self) -> str:
+        return self.content_digest
+
+
+def open_package(path: Path, label: str | None = None) -> Package:
+    """Open a model folder or a `.dtmodel`. Messages call it `label`, by default its path."""
+    with open_contents(path, label) as contents:
+        manifest_label = f"{contents.label}/{MANIFEST_NAME}"
         if contents.members[MANIFEST_NAME].size > MAX_TEXT_BYTES:
             raise ModelError(f"{manifest_label}: is larger than {MAX_TEXT_BYTES >> 20} MiB")
         manifest = parse_manifest(contents.read(MANIFEST_NAME), manifest_label)
         graphs = sorted(name for name in contents.members if name.endswith(GRAPH_SUFFIX) and "/" not in name)
     stems = tuple(name.removesuffix(GRAPH_SUFFIX) for name in graphs)
-    return Package(manifest, path.absolute(), "folder" if path.is_dir() else "archive", label or str(path), stems)
+    return Package(manifest, path.absolute(), "folder" if path.is_dir() else "archive", contents.label, stems)
 
 
 def open_path(path: Path, task: str = ANY_TASK) -> Package:
@@ -87,6 +114,22 @@ def open_path(path: Path, task: str = ANY_TASK) -> Package:
     if path.is_dir() or path.suffix.lower() == PACKAGE_SUFFIX or is_archive(path):
         return open_package(path)
     return Package(Manifest(id=path.stem, name=path.name, task=task), path.absolute(), "bare", str(path))
+
+
+def _self_contained(graph: Path | bytes, label: str) -> bytes:
+    """The graph with any weights that it keeps in other files."""
+    if isinstance(graph, bytes):
+        return graph
+    try:
+        content = graph.read_bytes()
+        # ONNX names each such file under this key.
+        if b"\n\x08location" not in content:
+            return content
+        import onnx
+
+        return onnx.load(graph, format="protobuf").SerializeToString()
+    except Exception as error:
+        raise ModelError(f"{label}: cannot read {graph.name} with its weights: {error}") from error
 
 
 def _for_stem(value: _Value | Mapping[str, _Value], stem: str, default: _Value) -> _Value:

@@ -1,14 +1,16 @@
 """From what the user typed after `--model`, or left out, to a package that is fit for the task."""
 
 import os
-from pathlib import Path
 
-from metol.errors import ModelError
+from metol.errors import ModelError, UsageError
 from metol.store.catalogue import CATALOGUE, default_id, is_outdated
-from metol.store.discovery import expand_home, find_model, scan_models
+from metol.store.discovery import Scan, expand_home, find_model, scan_models
 from metol.store.manifest import ANY_TASK, is_valid_id
-from metol.store.package import Package, open_path
+from metol.store.package import GRAPH_SUFFIX, PACKAGE_SUFFIX, Package, open_path
 from metol.store.settings import Settings, load_settings, settings_file
+from metol.store.text import quoted
+
+_FILE_ENDINGS = (PACKAGE_SUFFIX, GRAPH_SUFFIX, ".tflite", ".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".json")
 
 
 class ModelNotInstalled(ModelError):
@@ -22,50 +24,69 @@ class ModelNotInstalled(ModelError):
         return f"{self.model_id} is not installed; run `metol models install {self.model_id}`"
 
 
-def resolve_model(model: str | os.PathLike[str] | None, task: str) -> Package:
+def resolve_model(model: str | os.PathLike[str] | Package | None, task: str) -> Package:
     """Take an id, a `.dtmodel`, a model folder, a bare graph file, or None for the task's active model."""
     settings = load_settings()
     settings.require_enabled()
-    package = _active_package(task, settings) if model is None else locate_model(model, settings, task)
+    if isinstance(model, Package):
+        package = model
+    elif isinstance(model, str | os.PathLike):
+        package = locate_model(model, settings, task)
+    elif model is None:
+        package = _active_package(task, settings)
+    else:
+        raise UsageError(f"a model is an id or a path, not {type(model).__name__}")
     require_usable(package, task)
     return package
 
 
 def locate_model(model: str | os.PathLike[str], settings: Settings, task: str = ANY_TASK) -> Package:
     """An installed id comes before a file of the same name, which `./name` still reaches."""
-    may_be_id = isinstance(model, str) and is_valid_id(model)
-    if may_be_id and (found := find_model(str(model), settings)):
+    if isinstance(model, str) and (found := find_model(model, settings)):
         return found.package
     path = expand_home(model)
     if model != "" and os.path.exists(path):  # noqa: PTH110
         return open_path(path, task)
-    if may_be_id and (model in CATALOGUE or not Path(model).suffix):
+    if looks_like_id(model):
         raise not_installed(str(model), settings)
     raise ModelError(f"{os.fspath(model) or repr('')}: no such model file or folder")
 
 
-def active_id(task: str, settings: Settings) -> str | None:
+def looks_like_id(model: str | os.PathLike[str]) -> bool:
+    return isinstance(model, str) and is_valid_id(model) and not model.lower().endswith(_FILE_ENDINGS)
+
+
+def choose_active(task: str, settings: Settings, scan: Scan) -> str | None:
     """The user's choice; else the task's default if it is there; else any installed model for the task."""
-    if chosen := settings.active.get(task):
-        return chosen
     default = default_id(task)
-    if default and find_model(default, settings):
-        return default
-    installed = scan_models(settings).models
-    return next((name for name, found in installed.items() if found.package.manifest.task == task), default)
+    if task in settings.active or default in scan.models:
+        return settings.active.get(task, default)
+    return next((name for name, found in scan.models.items() if found.package.manifest.task == task), default)
 
 
 def require_usable(package: Package, task: str) -> None:
     manifest = package.manifest
     if manifest.task not in (task, ANY_TASK):
         raise ModelError(f"{package.label} is a model for {manifest.task}, not for {task}")
-    if manifest.backend != "onnx":
-        raise ModelError(f'{package.label}: backend "{manifest.backend}" is not supported, only "onnx"')
+    require_known_backend(package)
     if package.form != "bare" and is_outdated(manifest):
-        minimum = CATALOGUE[manifest.id].minimum_version
-        raise ModelError(
-            f"{package.label} is version {manifest.version}, but {minimum} or later is needed; {_remedy(package)}"
-        )
+        raise outdated_error(package)
+
+
+def require_known_backend(package: Package) -> None:
+    if package.manifest.backend != "onnx":
+        raise ModelError(f'{package.label}: backend {quoted(package.manifest.backend)} is not supported, only "onnx"')
+
+
+def outdated_error(package: Package) -> ModelError:
+    model_id, version = package.manifest.id, package.manifest.version
+    remedy = f"run `metol models install {model_id}`"
+    found = find_model(model_id, load_settings())
+    if found and found.place == "user":
+        # A copy in the user's own paths would go on hiding the new one.
+        remedy = f"move {found.package.path} away and {remedy}"
+    minimum = CATALOGUE[model_id].minimum_version
+    return ModelError(f"{package.label} is version {version}, but {minimum} or later is needed; {remedy}")
 
 
 def not_installed(model_id: str, settings: Settings) -> ModelError:
@@ -80,24 +101,18 @@ def not_installed(model_id: str, settings: Settings) -> ModelError:
 
 
 def _active_package(task: str, settings: Settings) -> Package:
-    model_id = active_id(task, settings)
+    preferred = settings.active.get(task) or default_id(task)
+    if preferred and (found := find_model(preferred, settings)):
+        return found.package
+    scan = scan_models(settings)
+    model_id = choose_active(task, settings, scan)
     if model_id is None:
         raise ModelError(f"no model for {task} is installed; get one with `metol models install`")
-    if found := find_model(model_id, settings):
-        return found.package
+    if model_id in scan.models:
+        return scan.models[model_id].package
     if task in settings.active and model_id not in CATALOGUE:
         raise ModelError(
             f"{settings_file()}: active.{task} is {model_id}, which is not installed; "
             f"run `metol config unset active.{task}`"
         )
     raise not_installed(model_id, settings)
-
-
-def _remedy(package: Package) -> str:
-    model_id = package.manifest.id
-    found = find_model(model_id, load_settings())
-    install = f"run `metol models install {model_id}`"
-    if found is None or found.package.path != package.path:
-        return f"{install} and use that id"
-    # A copy in the user's own paths would go on hiding the new one.
-    return f"move {package.path} away and {install}" if found.place == "user" else install

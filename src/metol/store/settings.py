@@ -13,8 +13,8 @@ from metol.store.text import MAX_TEXT_BYTES, decode_text, quoted
 
 FORMAT_VERSION = 1
 MAX_THREADS = 1024
-# The settings that are tables, written `device_ids.cuda` and `active.denoise`.
-TABLES = ("device_ids", "active")
+# The settings that are tables, each with an example of an entry.
+TABLES = {"device_ids": "device_ids.cuda", "active": "active.denoise"}
 
 
 @dataclass(frozen=True)

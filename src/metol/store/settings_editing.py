@@ -1,0 +1,88 @@
+"""Changing the settings file, with the user's comments and order kept."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import tomlkit
+from filelock import FileLock
+from tomlkit.exceptions import TOMLKitError
+
+from metol.errors import SettingsError, UsageError
+from metol.files import atomic_write
+from metol.store.settings import (
+    FORMAT_VERSION,
+    TABLES,
+    checked_setting,
+    read_settings_text,
+    require_known_key,
+    settings_file,
+)
+from metol.store.text import quoted
+
+
+def set_setting(key: str, value: Any) -> None:
+    """Store a value under a key such as `threads` or `device_ids.cuda`."""
+    name, entry = split_key(key)
+    if name in TABLES and not entry:
+        raise UsageError(f"{name} is a table; set one entry of it, such as {TABLES[name]}")
+    try:
+        checked = checked_setting(name, {entry: value} if entry else value)
+    except ValueError as error:
+        raise UsageError(f"{error}; {settings_file()} is unchanged") from None
+    with _editing() as document:
+        if checked is None:
+            document.pop(name, None)
+        elif entry:
+            if not isinstance(document.get(name), dict):
+                document[name] = tomlkit.table()
+            document[name].update(checked)
+        else:
+            document[name] = list(checked) if isinstance(checked, tuple) else checked
+
+
+def unset_setting(key: str) -> None:
+    """Go back to the default. This also removes a key that should never have been there."""
+    name, _, entry = key.partition(".")
+    if name not in _parsed():
+        split_key(key)
+        return
+    with _editing() as document:
+        if entry and isinstance(document.get(name), dict):
+            document[name].pop(entry, None)
+        else:
+            document.pop(name, None)
+
+
+def split_key(key: str) -> tuple[str, str]:
+    """A setting's name and, for a table, the entry within it."""
+    name, _, entry = key.partition(".")
+    try:
+        require_known_key(name)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    if entry and name not in TABLES:
+        raise UsageError(f"unknown setting {quoted(key)}; did you mean {name}?")
+    return name, entry
+
+
+def _parsed() -> Any:
+    try:
+        return tomlkit.parse(read_settings_text() or f"version = {FORMAT_VERSION}\n")
+    except (TOMLKitError, RecursionError) as error:
+        raise SettingsError(f"{settings_file()}: not valid TOML: {error}") from None
+
+
+@contextmanager
+def _editing() -> Iterator[Any]:
+    # Many people link this file into a folder of dotfiles, and the link must stay one.
+    path = settings_file().resolve()
+    try:
+        settings_file().parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(settings_file().with_name(".config.lock")):
+            document = _parsed()
+            yield document
+            with atomic_write(path) as partial:
+                partial.write_text(tomlkit.dumps(document), encoding="utf-8")
+    except OSError as error:
+        raise SettingsError(f"{path}: cannot be written: {error.strerror}") from None

@@ -59,6 +59,12 @@ class Network:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def describe(self) -> str:
+        """For the message that refuses a model of the wrong kind."""
+        geometry = self.geometry
+        inputs = " and ".join(map(str, geometry.input_channels))
+        return f"it turns {inputs} channels into {geometry.output_channels}, at {geometry.scale} times the size"
+
     def context(self, overlap: int) -> int:
         """How many pixels around a region decide its result: all that matter, if the network is local."""
         return self.geometry.margin if self.geometry.local else round_up(overlap, self.geometry.alignment)

@@ -1,0 +1,1 @@
+"""Raw photos: reading, rendering, and writing as DNG."""

@@ -1,0 +1,97 @@
+"""Fills in a mosaic's missing colours, with LibRaw's algorithms."""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from metol.imaging.raw import libraw, opcodes
+from metol.imaging.raw.dng_colour import missing_colour_tags
+from metol.imaging.raw.dng_encoding import pattern_tags, write_sensor_page
+from metol.imaging.raw.photo import Area, Levels, RawPhoto, storable
+from metol.imaging.raw.tags import Code, Kind, Tag
+
+Counts = NDArray[np.uint16]
+
+# All are multiples of both patterns' sizes. A stripe and its borders fill two rows of LibRaw's own tiles.
+_BORDER = 18
+_STRIPE = 972
+_LEAST_XTRANS_SIDE = 516
+_TAGS_OF_A_MOSAIC = (Code.OPCODE_LIST_1, Code.MASKED_AREAS, Code.BAYER_GREEN_SPLIT)
+_FLOAT_BLACK, _FLOAT_WHITE = 2048.0, 61440.0
+
+
+def demosaiced(raw: RawPhoto, progress: Callable[[float], None] | None = None) -> RawPhoto:
+    """The active area as a linear raw. Each site keeps its own value, even below black or above white."""
+    levels = _even_levels(raw)
+    black, white = float(levels.black.max()), float(levels.white.max())
+
+    def counts(rows: NDArray[np.intp]) -> Counts:
+        return storable(raw.normalised(rows) * (white - black) + black, np.dtype(np.uint16)).astype(np.uint16)
+
+    whole = Area(0, 0, raw.active.height, raw.active.width)
+    pixels = np.empty((whole.height, whole.width, 3), np.uint16)
+    for top, stripe in demosaiced_stripes(raw, whole, counts):
+        pixels[top : top + len(stripe)] = stripe
+        if progress:
+            progress((top + len(stripe)) / whole.height)
+    tags = {code: tag for code, tag in raw.sensor_tags.items() if code not in _TAGS_OF_A_MOSAIC}
+    if Code.OPCODE_LIST_2 in tags:
+        tags[Code.OPCODE_LIST_2] = opcodes.for_three_planes(tags[Code.OPCODE_LIST_2])
+    return replace(raw, pixels=pixels, pattern=None, active=whole, levels=levels, sensor_tags=tags)
+
+
+def demosaiced_stripes(
+    raw: RawPhoto, area: Area, counts: Callable[[NDArray[np.intp]], Counts]
+) -> Iterator[tuple[int, Counts]]:
+    """Demosaic part of the active area, whose rows `counts` gives. Yields each stripe and its row in the part."""
+    assert raw.pattern is not None
+    period = len(raw.pattern)
+    least = 0 if raw.is_bayer else _LEAST_XTRANS_SIDE
+    columns, first_column = _bordered(area.left, area.right, raw.active.width, period, least)
+    for top in range(area.top, area.bottom, _STRIPE):
+        bottom = min(top + _STRIPE, area.bottom)
+        rows, first_row = _bordered(top, bottom, raw.active.height, period, least)
+        colours = _interpolate(counts(rows).take(columns, axis=1), raw, raw.pattern)
+        yield top - area.top, colours[Area(first_row, first_column, bottom - top, area.width).slices]
+
+
+def _even_levels(raw: RawPhoto) -> Levels:
+    """One black level for all sites, in the source's own scale unless that is of floats."""
+    if raw.pixels.dtype.kind == "f":
+        return Levels(np.full((1, 1, 3), _FLOAT_BLACK), np.full(3, _FLOAT_WHITE))
+    black = np.ceil(raw.levels.black.max())
+    return Levels(np.full((1, 1, 3), black), np.repeat(raw.levels.white, 3), raw.levels.saturation)
+
+
+def _bordered(start: int, stop: int, size: int, period: int, least: int) -> tuple[NDArray[np.intp], int]:
+    """Indices from a whole pattern before `start` to past `stop`, and the place of `start` among them.
+
+    Beyond the frame, its outermost pattern repeats: a mirror would scramble X-Trans.
+    """
+    first = start // period * period - _BORDER
+    indices = np.arange(first, max(stop + _BORDER, first + least))
+    last_pattern = size - period
+    beyond = np.where(indices < 0, indices % period, last_pattern + (indices - last_pattern) % period)
+    return np.where((indices >= 0) & (indices < size), indices, beyond), start - first
+
+
+def _interpolate(mosaic: Counts, raw: RawPhoto, pattern: NDArray[np.uint8]) -> Counts:
+    """LibRaw takes only files, so it gets a bare DNG, free of whatever it would do for a particular camera."""
+    import rawpy
+
+    tags = pattern_tags(pattern) | missing_colour_tags(raw.colour, {})
+    tags |= {Code.DNG_VERSION: Tag.of(Kind.BYTE, (1, 4, 0, 0)), Code.UNIQUE_CAMERA_MODEL: Tag.of_text("Any Camera")}
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file, byteorder="<") as tiff:
+        write_sensor_page(tiff, mosaic, tags, compress=False)
+    # For X-Trans, LibRaw takes PPG to mean Markesteijn's algorithm in one pass.
+    algorithm = rawpy.DemosaicAlgorithm.AHD if raw.is_bayer else rawpy.DemosaicAlgorithm.PPG
+    with libraw.opened(file.getvalue()) as decoder:
+        colours: Counts = decoder.postprocess(
+            demosaic_algorithm=algorithm, output_color=rawpy.ColorSpace.raw, **libraw.UNTOUCHED
+        )
+    return colours

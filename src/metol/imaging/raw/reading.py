@@ -1,0 +1,63 @@
+"""From a path to a `RawPhoto`."""
+
+import io
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from metol.errors import PhotoError
+from metol.imaging.limits import MAX_PIXELS, check_pixels
+from metol.imaging.metadata import read_metadata, read_summary
+from metol.imaging.raw.dng_source import read_dng, sensor_directory, stored_size
+from metol.imaging.raw.maker_source import read_maker_raw
+from metol.imaging.raw.photo import RawPhoto
+from metol.imaging.raw.sensors import Unreadable
+from metol.imaging.raw.tags import read_directories
+
+MARK_KEY, MARK_VALUE = "Xmp.darktable.neural_restore", "raw-denoise"
+"""How darktable marks a denoised raw, so as not to denoise it again."""
+
+_LEAST_SIDE = 16
+_MOST_FILE_BYTES = 2 << 30
+
+
+def read_raw(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> RawPhoto:
+    path = Path(path)
+    with raw_content(path) as content:
+        directories = read_directories(io.BytesIO(content))
+        if sensor := sensor_directory(directories):
+            check_pixels(path, *stored_size(sensor), max_pixels)
+            raw = read_dng(path.name, content, directories[0], sensor)
+        else:
+            raw = read_maker_raw(path, content, directories, max_pixels)
+        if min(raw.active.height, raw.active.width) < _LEAST_SIDE:
+            raise Unreadable(f"a raw needs at least {_LEAST_SIDE} pixels a side")
+        if (raw.levels.white <= raw.levels.black).any():
+            raise Unreadable("its white level is not above its black level")
+    if raw.colour.xyz_to_camera is None:
+        logging.getLogger("metol").warning("%s: no usable colour matrix, so its colours are taken for sRGB", path)
+    return replace(raw, metadata=read_metadata(path), denoised=is_denoised(path))
+
+
+def is_denoised(path: Path) -> bool:
+    return read_summary(path).xmp.get(MARK_KEY) == MARK_VALUE
+
+
+@contextmanager
+def raw_content(path: Path) -> Iterator[bytes]:
+    """A file's bytes, for a block in which whatever is wrong with them becomes a PhotoError that names the file."""
+    try:
+        if path.stat().st_size > _MOST_FILE_BYTES:
+            raise Unreadable(f"a raw may have at most {_MOST_FILE_BYTES >> 30} GiB")
+        if not path.is_file():
+            raise Unreadable("not a file")
+        if not (content := path.read_bytes()):
+            raise Unreadable("the file is empty")
+        yield content
+    except Unreadable as reason:
+        raise PhotoError(f"{path}: {reason}") from None
+    except OSError as error:
+        raise PhotoError(f"{path}: {error.strerror or error}") from None

@@ -1,0 +1,137 @@
+"""Develops a raw plainly: as-shot balance, the camera's matrix, and sRGB."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metol.imaging.orientation import upright
+from metol.imaging.photo import Photo
+from metol.imaging.raw.demosaic import Counts, demosaiced_stripes
+from metol.imaging.raw.photo import RawPhoto, Values, storable
+from metol.imaging.raw.tags import Code
+
+Bands = Iterator[tuple[int, Values]]
+"""Rows of white-balanced camera colour as three planes, each band with its place in the picture."""
+
+_BAND_ROWS = 16
+_STEPS = 65535
+# Demosaicing works on unsigned values, and noise below black must survive it for shadows to keep their colour.
+_PEDESTAL = 4096
+_PREVIEW_GAIN = 2.0
+
+
+def render(raw: RawPhoto) -> Photo:
+    """A neutral 16-bit sRGB photo at full size, with no tone curve."""
+    pixels = _encoded(raw, _full_size(raw), (raw.crop.height, raw.crop.width), _neutral_curve())
+    return Photo(upright(pixels, raw.orientation), metadata=raw.metadata, orientation=raw.orientation)
+
+
+def preview(raw: RawPhoto, longest_side: int | None = None) -> NDArray[np.uint8]:
+    """An upright 8-bit sRGB picture, about as bright as a camera's. A small one is much quicker than full size."""
+    return upright(unturned_preview(raw, longest_side), raw.orientation)
+
+
+def unturned_preview(raw: RawPhoto, longest_side: int | None) -> NDArray[np.uint8]:
+    height, width = raw.crop.height, raw.crop.width
+    longest_side = longest_side or max(height, width)
+    period = 1 if raw.pattern is None else len(raw.pattern)
+    factor = min(max(height, width) // longest_side, height, width) // period * period
+    if factor < 2:
+        picture = _encoded(raw, _full_size(raw), (height, width), _preview_curve())
+    else:
+        picture = _encoded(raw, _binned(raw, factor), (height // factor, width // factor), _preview_curve())
+    return shrunk(picture, longest_side)
+
+
+def shrunk(picture: NDArray[np.uint8], longest_side: int) -> NDArray[np.uint8]:
+    from PIL import Image
+
+    if max(picture.shape[:2]) <= longest_side:
+        return picture
+    image = Image.fromarray(picture)
+    image.thumbnail((longest_side, longest_side))
+    return np.asarray(image)
+
+
+def _balance(raw: RawPhoto) -> Values:
+    """Multipliers of at least 1, so that all colours of a blown highlight clip alike and it comes out white."""
+    balance = raw.colour.balance()
+    return np.asarray(balance / balance.min(), np.float32)
+
+
+def _full_size(raw: RawPhoto) -> Bands:
+    crop, balance = raw.crop, _balance(raw)
+    if raw.pattern is None:
+        for top in range(0, crop.height, _BAND_ROWS):
+            rows = crop.top + np.arange(top, min(top + _BAND_ROWS, crop.height))
+            yield top, _planes(raw.normalised(rows)[:, crop.slices[1]]) * balance[:, None, None]
+        return
+    period, span = len(raw.pattern), _STEPS - _PEDESTAL
+    gains = span * balance[raw.pattern][:, np.arange(raw.active.width) % period, None]
+
+    def counts(rows: NDArray[np.intp]) -> Counts:
+        return storable(raw.normalised(rows) * gains[rows % period] + _PEDESTAL, np.dtype(np.uint16)).astype(np.uint16)
+
+    for first, stripe in demosaiced_stripes(raw, crop, counts):
+        for top in range(0, len(stripe), _BAND_ROWS):
+            yield first + top, (_planes(stripe[top : top + _BAND_ROWS]) - _PEDESTAL) / span
+
+
+def _binned(raw: RawPhoto, factor: int) -> Bands:
+    """Average each colour over squares that hold whole patterns, which needs no demosaicing."""
+    crop = raw.crop
+    height, width = crop.height // factor, crop.width // factor
+    period = 1 if raw.pattern is None else len(raw.pattern)
+    # Which plane each sample of a pattern's rows and a square's columns goes to.
+    if raw.pattern is None:
+        planes = np.broadcast_to(np.arange(3), (1, factor, 3))
+    else:
+        planes = np.tile(np.roll(raw.pattern, (-crop.top, -crop.left), axis=(0, 1)), factor // period)[..., None]
+    gains = _balance(raw) / (np.bincount(planes.ravel()) * (factor // period)).astype(np.float32)
+    step = max(1, 2 * _BAND_ROWS // factor)
+    for top in range(0, height, step):
+        count = min(step, height - top)
+        values = raw.normalised(crop.top + np.arange(top * factor, (top + count) * factor))
+        rows = values.reshape(count, -1, period, *values.shape[1:]).sum(axis=1)
+        squares = rows[:, :, crop.left : crop.left + width * factor].reshape(count, period, width, factor, -1)
+        sums = np.zeros((3, count, width), np.float32)
+        for (row, column, sample), plane in np.ndenumerate(planes):
+            sums[plane] += squares[:, row, :, column, sample]
+        yield top, sums * gains[:, None, None]
+
+
+def _planes(rows: NDArray[Any]) -> Values:
+    return np.ascontiguousarray(np.moveaxis(rows, 2, 0), np.float32)
+
+
+def _encoded(raw: RawPhoto, bands: Bands, size: tuple[int, int], curve: NDArray[Any]) -> NDArray[Any]:
+    stops = raw.shared_tags[Code.BASELINE_EXPOSURE].numbers[0] if Code.BASELINE_EXPOSURE in raw.shared_tags else 0
+    # Exposure never falls, since that would turn clipped highlights grey.
+    matrix = (raw.colour.balanced_to_srgb() * 2 ** np.clip(stops, 0, 16) * _STEPS).astype(np.float32)
+    white = min(1.0, float(((raw.levels.saturation - raw.levels.black) / (raw.levels.white - raw.levels.black)).min()))
+    picture = np.empty((*size, 3), curve.dtype)
+    for top, camera in bands:
+        red, green, blue = np.minimum(camera, white)
+        for channel, weights in enumerate(matrix):
+            linear = storable(weights[0] * red + weights[1] * green + weights[2] * blue, np.dtype(np.uint16))
+            picture[top : top + len(red), :, channel] = curve.take(linear.astype(np.uint16))
+    return picture
+
+
+@cache
+def _neutral_curve() -> NDArray[np.uint16]:
+    return np.rint(_srgb(np.linspace(0, 1, _STEPS + 1)) * 65535).astype(np.uint16)
+
+
+@cache
+def _preview_curve() -> NDArray[np.uint8]:
+    """Cameras expose low to save highlights. This lifts the rest by a stop and leaves white where it is."""
+    linear = np.linspace(0, 1, _STEPS + 1)
+    return np.rint(_srgb(linear * _PREVIEW_GAIN / (1 + linear * (_PREVIEW_GAIN - 1))) * 255).astype(np.uint8)
+
+
+def _srgb(linear: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)

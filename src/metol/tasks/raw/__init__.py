@@ -1,0 +1,1 @@
+"""Raw denoising, by the contracts of darktable's raw models."""

@@ -1,0 +1,151 @@
+"""From a photo's own values to those that a model was trained on, and back, one band at a time.
+
+A model sees sRGB-encoded values in 0..1. Two things make room for the rest:
+
+- If the photo has colours outside sRGB, the primaries are widened just enough to hold them, so they are denoised too.
+- What still does not fit (values above 1, stray colours) goes round the model and is added back in linear light.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from metol.imaging.alpha import fill_hidden
+from metol.imaging.colour.curves import SRGB_CURVE
+from metol.imaging.colour.profiles import REC2020_PRIMARIES
+from metol.imaging.colour.spaces import IDENTITY, from_srgb, is_stable, measure_space
+from metol.imaging.photo import Floats, Photo, Pixels, bands, unit_values, white_of
+from metol.imaging.resampling import enlarged_rows
+
+_SAMPLE_PIXELS = 2**16
+_WIDENING_STEPS = (0, 0.125, 0.25, 0.5, 0.75)
+# An sRGB picture saved in a wider space at 8 bits lies outside sRGB by up to a code value.
+_ROUNDING = 1.5 / 255
+_STRAY_SHARE = 1e-4
+_LARGEST_VALUE = 1e9
+
+
+class ModelColours:
+    """`backward(top, forward(top, bottom))` gives the photo's rows back. Neither keeps any state."""
+
+    def __init__(self, photo: Photo) -> None:
+        self._photo = photo
+        self._pixels = photo.pixels if photo.alpha is None else fill_hidden(photo.pixels, photo.alpha)
+        self._is_float = photo.pixels.dtype.kind == "f"
+        space = measure_space(photo.profile)
+        self._curve = space.curve
+        in_range = not self._is_float or bool(self._pixels.min() >= 0 and self._pixels.max() <= 1)
+
+        matrix = IDENTITY
+        if not in_range or space.to_srgb is not IDENTITY:
+            matrix = self._choose_matrix(space.to_srgb)
+        self._mixes = not np.array_equal(matrix, IDENTITY)
+        self._to_model = np.ascontiguousarray(matrix.T, np.float32)
+        self._from_model = np.ascontiguousarray(np.linalg.inv(matrix).T, np.float32)
+        self._overflows = self._mixes or not in_range
+        self._is_direct = self._curve == SRGB_CURVE and not self._overflows
+
+    def forward(self, top: int, bottom: int) -> Floats:
+        """These rows for the model: rows×W×3, sRGB-encoded, in 0..1."""
+        if self._is_direct:
+            return _as_rgb(unit_values(self._pixels[top:bottom]))
+        shown = np.empty((bottom - top, self._photo.width, 3), np.float32)
+        for start, end in bands(*shown.shape[:2]):
+            if self._overflows or self._is_float:
+                shown[start:end] = SRGB_CURVE.encode(self._fitted(self._model_light(top + start, top + end)))
+            else:
+                shown[start:end] = self._encoded_table.take(self._pixels[top + start : top + end])
+        return shown
+
+    def backward(self, top: int, rows: Floats, scale: int = 1) -> Floats:
+        """A model's output rows in the photo's own encoding and channels. `top` counts output rows."""
+        if not self._is_direct:
+            restored = np.empty(rows.shape, np.float32)
+            for start, end in bands(*rows.shape[:2]):
+                restored[start:end] = self._restore(top + start, rows[start:end], scale)
+            rows = restored
+        if self._photo.channels == 1:
+            # This mean is exact where the three agree.
+            first = rows[..., :1]
+            rows = first + ((rows[..., 1:2] - first) + (rows[..., 2:] - first)) / np.float32(3)
+        if scale == 1 and self._photo.alpha is not None and self._pixels is not self._photo.pixels:
+            band = slice(top, top + len(rows))
+            rows = np.where(self._photo.alpha[band, :, None] <= 0, unit_values(self._photo.pixels[band]), rows)
+        return rows
+
+    def _restore(self, top: int, rows: Floats, scale: int) -> Floats:
+        light = SRGB_CURVE.decode(rows)
+        if self._overflows:
+            light += enlarged_rows(self._excess, self._photo.height, top, top + len(rows), scale)
+        return self._curve.encode(light @ self._from_model if self._mixes else light)
+
+    def _excess(self, top: int, bottom: int) -> Floats:
+        light = self._model_light(top, bottom)
+        light -= self._fitted(light)
+        return light
+
+    def _model_light(self, top: int, bottom: int) -> Floats:
+        light = self._light(self._pixels[top:bottom])
+        return light @ self._to_model if self._mixes else light
+
+    def _light(self, pixels: Pixels) -> Floats:
+        if not self._is_float:
+            return _as_rgb(self._light_table.take(pixels))
+        values = np.clip(pixels, -_LARGEST_VALUE, _LARGEST_VALUE, dtype=np.float32)
+        values[np.isnan(values)] = 0
+        return _as_rgb(self._curve.decode(values))
+
+    def _fitted(self, light: Floats) -> Floats:
+        """Light within 0..1. Highlights are dimmed as a whole, since clipping one channel would change their hue."""
+        if self._is_float and light.max() > 1:
+            light = light / np.maximum(_brightest(light), np.float32(1))
+        return np.clip(light, 0, 1)
+
+    @cached_property
+    def _light_table(self) -> Floats:
+        dtype = self._pixels.dtype
+        return self._curve.decode(unit_values(np.arange(white_of(dtype) + 1, dtype=dtype)))
+
+    @cached_property
+    def _encoded_table(self) -> Floats:
+        return np.clip(SRGB_CURVE.encode(self._light_table), 0, 1)
+
+    def _choose_matrix(self, to_srgb: Pixels) -> Pixels:
+        """From the photo's linear light to the model's: the first candidate that holds a sample of the photo."""
+        step = max(1, math.isqrt(self._photo.height * self._photo.width // _SAMPLE_PIXELS))
+        light = self._light(self._pixels[::step, ::step]).reshape(-1, 3)
+        brightest = _brightest(light)
+        # A float file that is above 1 nearly everywhere has another white, such as 255; a few lamps do not count.
+        dark, bright = np.sort(brightest.ravel())[[len(light) // 4, len(light) * 99 // 100]]
+        exposure = 1 / float(bright) if dark > 1 else 1.0
+        light = light * exposure / np.maximum(brightest * exposure, 1)
+
+        encoded = SRGB_CURVE.encode(light)
+        best, fewest = IDENTITY, math.inf
+        for matrix in self._candidates(to_srgb):
+            forth, back = matrix.T.astype(np.float32), np.linalg.inv(matrix).T.astype(np.float32)
+            lost = np.abs(SRGB_CURVE.encode(np.clip(light @ forth, 0, 1) @ back) - encoded)
+            strays = np.count_nonzero(_brightest(lost) > _ROUNDING)
+            if strays < fewest:
+                best, fewest = matrix, strays
+            if strays <= _STRAY_SHARE * len(light):
+                break
+        return best * exposure
+
+    def _candidates(self, to_srgb: Pixels) -> Iterator[Pixels]:
+        if to_srgb is not IDENTITY:
+            yield from filter(is_stable, (to_srgb + step * (IDENTITY - to_srgb) for step in _WIDENING_STEPS))
+        yield IDENTITY
+        if self._is_float and self._photo.channels == 3:
+            # Negative values are colours outside the file's own primaries.
+            yield from_srgb(REC2020_PRIMARIES) @ to_srgb
+
+
+def _as_rgb(values: Floats) -> Floats:
+    return values if values.shape[-1] == 3 else np.repeat(values, 3, axis=-1)
+
+
+def _brightest(values: Floats) -> Floats:
+    return np.maximum(np.maximum(values[..., :1], values[..., 1:2]), values[..., 2:])

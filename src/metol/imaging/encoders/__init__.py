@@ -1,0 +1,1 @@
+"""One encoder an output format."""

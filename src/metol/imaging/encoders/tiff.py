@@ -1,0 +1,95 @@
+"""TIFF, streamed: a tagged one-pixel file, then the strips, then the tags that point to them.
+
+Exiv2 would load a finished file whole to tag it. Whether the result must be a BigTIFF is known only once the strips
+are compressed, so the start of the file is written last.
+"""
+
+import io
+import logging
+from typing import Any, BinaryIO
+
+import imagecodecs
+import numpy as np
+import tifffile
+
+from metol.imaging.encoders.base import Picture, differences
+from metol.imaging.metadata.embedding import tagged
+from metol.imaging.photo import Pixels
+
+CLASSIC_LIMIT = 2**32
+
+_log = logging.getLogger("metol")
+
+_XMP_TAG, _IPTC_TAG = 700, 33723
+
+
+class TiffEncoder:
+    def __init__(self, file: BinaryIO, picture: Picture) -> None:
+        self._file = file
+        self._picture = picture
+        self._order: Any = ">" if picture.metadata.big_endian else "<"
+        self._head = tagged(self._stub(big=False), picture.metadata, picture.path)
+        self._big_head = b""
+        # Deflate can grow noise a little.
+        if picture.height * (picture.row_bytes * 1.01 + 64) + len(self._head) >= CLASSIC_LIMIT:
+            self._big_head = self._stub(big=True, tags=self._plain_tags())
+        self._offsets = [max(len(self._head), len(self._big_head))]
+        file.seek(self._offsets[0])
+
+    def compress(self, strip: Pixels, top: int) -> bytes:
+        if strip.dtype.kind == "f":
+            predicted = imagecodecs.floatpred_encode(strip, axis=-2)
+        else:
+            predicted = differences(strip).astype(strip.dtype.newbyteorder(self._order), copy=False)
+        return bytes(imagecodecs.deflate_encode(predicted, level=1))
+
+    def append(self, compressed: bytes) -> None:
+        self._file.write(compressed)
+        self._offsets.append(self._offsets[-1] + len(compressed))
+
+    def finish(self) -> None:
+        picture = self._picture
+        is_big = self._offsets[-1] + 8 * len(self._offsets) + 64 >= CLASSIC_LIMIT
+        if is_big and picture.metadata.exif:
+            _log.warning("%s: written as a BigTIFF, with XMP, IPTC and colour profile but without EXIF", picture.path)
+        self._file.write(bytes(self._offsets[-1] % 2))
+        self._file.seek(0)
+        self._file.write(self._big_head if is_big else self._head)
+        self._file.seek(0)
+        with tifffile.TiffFile(self._file, name="result.tif") as tiff:
+            tags = tiff.pages.first.tags
+            tags["ImageWidth"].overwrite(picture.width, dtype="I")
+            tags["ImageLength"].overwrite(picture.height, dtype="I")
+            tags["RowsPerStrip"].overwrite(picture.strip_rows, dtype="I")
+            tags["StripOffsets"].overwrite(self._offsets[:-1], dtype="Q" if is_big else "I")
+            tags["StripByteCounts"].overwrite(np.diff(self._offsets).tolist(), dtype="I")
+
+    def _stub(self, *, big: bool, tags: list[Any] | None = None) -> bytes:
+        picture = self._picture
+        shape = (1, 1, picture.samples) if picture.samples > 1 else (1, 1)
+        stub = io.BytesIO()
+        tifffile.imwrite(
+            stub,
+            np.zeros(shape, picture.dtype),
+            bigtiff=big,
+            byteorder=self._order,
+            photometric="rgb" if picture.colours == 3 else "minisblack",
+            planarconfig="contig" if picture.samples > 1 else None,
+            extrasamples=["unassalpha"] if picture.has_alpha else None,
+            compression="adobe_deflate",
+            predictor=True,
+            iccprofile=picture.profile,
+            resolution=picture.metadata.dpi or (72, 72),
+            resolutionunit="inch",
+            software=False,
+            metadata=None,
+            extratags=tags,
+        )
+        return stub.getvalue()
+
+    def _plain_tags(self) -> list[Any]:
+        """The metadata of the classic head that needs no directory of its own."""
+        with tifffile.TiffFile(io.BytesIO(self._head)) as tiff:
+            kept = [tag for tag in tiff.pages.first.tags if tag.dtype == 2 or tag.code in (_XMP_TAG, _IPTC_TAG)]
+            values = [self._head[tag.valueoffset : tag.valueoffset + tag.valuebytecount] for tag in kept]
+            return [(tag.code, tag.dtype, tag.count, value, True) for tag, value in zip(kept, values, strict=True)]

@@ -1,0 +1,1 @@
+"""One decoder a format. Each takes a `Source` and returns a `Stored` picture."""

@@ -1,0 +1,102 @@
+"""JPEG. The decoder fills missing data with grey and says nothing, so the file's structure is checked here."""
+
+import re
+import struct
+from dataclasses import dataclass, field
+
+import imagecodecs
+import numpy as np
+
+from metol.imaging.formats.stored import Source, Stored, full_range
+from metol.imaging.photo import Pixels
+
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_START_OF_SCAN, _END_OF_IMAGE, _JFIF, _ICC, _ADOBE = 0xDA, 0xD9, 0xE0, 0xE2, 0xEE
+_END = b"\xff\xd9"
+_FILLER = bytes(range(1, 255)) * 4
+
+
+@dataclass
+class _Layout:
+    process: int = 0
+    bits: int = 0
+    height: int = 0
+    width: int = 0
+    components: int = 0
+    profile_parts: dict[int, bytes] = field(default_factory=dict)
+    is_adobe: bool = False
+    dpi: tuple[float, float] | None = None
+    finished_coefficients: int = 0
+    scan_start: int = 0
+    end: int | None = None
+    """Where the end marker is. Phones put videos and depth maps after it."""
+
+    @property
+    def has_all_scans(self) -> bool:
+        return self.finished_coefficients >= 64 * self.components
+
+
+def read(source: Source) -> Stored:
+    content = source.path.read_bytes()
+    layout = _survey(source, content)
+    data = content.rstrip(b"\0") if layout.end is None else content[: layout.end]
+    is_arithmetic = layout.process >= 0xC9
+    # With Huffman codes, a block of 64 pixels takes at least a bit.
+    too_short = not is_arithmetic and len(data) * 8 * 64 < layout.height * layout.width
+    if not layout.scan_start or too_short or (layout.end is None and not layout.has_all_scans):
+        raise source.truncated()
+
+    samples = _decode(data + _END, layout)
+    ends_in_grey = bool((samples[-1, -1] == 2 ** (layout.bits - 1)).all()) or layout.components == 4
+    if not is_arithmetic and (layout.end is None or ends_in_grey or not layout.has_all_scans):
+        # Bytes added to a complete scan change nothing.
+        if not np.array_equal(samples, _decode(data + _FILLER + _END, layout)):
+            raise source.truncated()
+    if layout.end is None and (is_arithmetic or (ends_in_grey and layout.components != 4)):
+        raise source.truncated()
+
+    samples = full_range(samples, layout.bits)
+    if layout.components == 4 and layout.is_adobe:
+        np.invert(samples, out=samples)
+    profile = b"".join(part for _, part in sorted(layout.profile_parts.items()))
+    return Stored(samples, profile or None, is_cmyk=layout.components == 4, dpi=layout.dpi)
+
+
+def _decode(content: bytes, layout: _Layout) -> Pixels:
+    samples: Pixels = imagecodecs.jpeg8_decode(content)
+    return samples.reshape(layout.height, layout.width, layout.components)
+
+
+def _survey(source: Source, content: bytes) -> _Layout:
+    layout = _Layout()
+    position = 2
+    while found := _MARKER.search(content, position):
+        marker, start = content[found.end() - 1], found.end() + 2
+        if marker == _END_OF_IMAGE:
+            layout.end = found.start()
+            break
+        position = found.end() + max(int.from_bytes(content[found.end() : start]), 2)
+        if position > len(content):
+            break
+        segment = content[start:position]
+        if marker in _FRAME_MARKERS and not layout.process:
+            layout.process = marker
+            layout.bits, layout.height, layout.width, layout.components = struct.unpack_from(">BHHB", segment)
+            source.check_size(layout.height, layout.width)
+        elif marker == _START_OF_SCAN:
+            layout.scan_start = position
+            first, last, approximation = segment[-3:]
+            if layout.process & 3 != 2:
+                layout.finished_coefficients += 64 * segment[0]
+            elif approximation & 15 == 0:
+                layout.finished_coefficients += (last - first + 1) * segment[0]
+        elif marker == _ICC and segment.startswith(b"ICC_PROFILE\0") and len(segment) > 14:
+            layout.profile_parts.setdefault(segment[12], segment[14:])
+        elif marker == _ADOBE and segment.startswith(b"Adobe"):
+            layout.is_adobe = True
+        elif marker == _JFIF and segment.startswith(b"JFIF\0") and len(segment) >= 12:
+            unit, across, down = struct.unpack_from(">BHH", segment, 7)
+            per_inch = {1: 1, 2: 2.54}.get(unit, 0)
+            layout.dpi = (across * per_inch, down * per_inch) if per_inch and across and down else None
+    return layout

@@ -1,0 +1,113 @@
+"""PNG, at every depth and colour type."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+import imagecodecs
+import numpy as np
+
+from metol.imaging.colour.profiles import SRGB_PRIMARIES, SRGB_TAG, cicp_profile, gamma_tag, make_profile
+from metol.imaging.formats.stored import Source, Stored
+from metol.imaging.metadata.model import as_text
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+
+_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+_LARGEST_INFLATED = 2**25
+_TEXT_KEYS = {
+    b"Title": "Xmp.dc.title",
+    b"Author": "Xmp.dc.creator",
+    b"Description": "Xmp.dc.description",
+    b"Copyright": "Xmp.dc.rights",
+    b"Comment": "Xmp.exif.UserComment",
+    b"Software": "Xmp.xmp.CreatorTool",
+}
+
+
+def chunks(content: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Each whole chunk's name, and its bytes from length to checksum."""
+    position = len(SIGNATURE)
+    while position + 12 <= len(content):
+        length, name = struct.unpack_from(">I4s", content, position)
+        end = position + length + 12
+        if end > len(content) or name == b"IEND":
+            return
+        yield name, memoryview(content)[position:end]
+        position = end
+
+
+def chunk(name: bytes, body: bytes) -> bytes:
+    return struct.pack(">I4s", len(body), name) + body + struct.pack(">I", zlib.crc32(body, zlib.crc32(name)))
+
+
+def read(source: Source) -> Stored:
+    content = source.path.read_bytes()
+    if content[12:16] == b"CgBI":
+        raise source.error("this is Apple's private variant of PNG, which is not supported")
+    if len(content) < 33:
+        raise source.truncated()
+    width, height, _, colour_type = struct.unpack_from(">IIBB", content, 16)
+    source.check_size(height, width)
+
+    # Given only what it needs, libpng has no profiles or texts to complain of.
+    essential = [whole for name, whole in chunks(content) if name in _PIXEL_CHUNKS]
+    extras = [(name, bytes(whole[8:-4])) for name, whole in chunks(content) if name not in _PIXEL_CHUNKS]
+    try:
+        samples = imagecodecs.png_decode(b"".join([SIGNATURE, *essential, chunk(b"IEND", b"")]))
+    except imagecodecs.PngError:
+        if b"IEND" not in content[-64:]:
+            raise source.truncated() from None
+        raise
+
+    first = dict(reversed(extras))
+    stored = Stored(samples, frames=int.from_bytes(first.get(b"acTL", b"")[:4]) or 1)
+    stored.states_colours = b"sRGB" in first or b"cICP" in first
+    stored.profile = _profile(first, grey=colour_type in (0, 4))
+    if len(density := first.get(b"pHYs", b"")) == 9 and density[8] == 1:
+        across, down = struct.unpack_from(">II", density)
+        stored.dpi = round(across * 0.0254, 1), round(down * 0.0254, 1)
+    for name, body in extras:
+        keyword, _, rest = body.partition(b"\0")
+        if name in (b"tEXt", b"zTXt", b"iTXt") and (key := _TEXT_KEYS.get(keyword)):
+            text = _text(name, rest)
+            stored.properties[key] = [text] if key == "Xmp.dc.creator" else text
+    return stored
+
+
+def _inflate(packed: bytes) -> bytes:
+    try:
+        return zlib.decompressobj().decompress(packed, _LARGEST_INFLATED)
+    except zlib.error:
+        return b""
+
+
+def _text(name: bytes, body: bytes) -> str:
+    if name == b"iTXt":
+        text = body[2:].split(b"\0", 2)[-1]
+        return as_text(_inflate(text) if body[:1] == b"\1" else text)
+    return as_text(_inflate(body[1:]) if name == b"zTXt" else body)
+
+
+def _profile(found: dict[bytes, bytes], *, grey: bool) -> bytes | None:
+    """The colour chunks, in the standard's order of precedence."""
+    if len(code_points := found.get(b"cICP", b"")) == 4:
+        return cicp_profile(code_points[0], code_points[1], grey=grey)
+    if b"iCCP" in found:
+        return _inflate(found[b"iCCP"].partition(b"\0")[2][1:]) or found[b"iCCP"]
+    if b"sRGB" in found:
+        return None
+
+    inverse_gamma = int.from_bytes(found.get(b"gAMA", b"")[:4]) / 1e5
+    gamma = 1 / inverse_gamma if 0.1 < inverse_gamma < 10 else None
+    primaries: tuple[float, ...] = SRGB_PRIMARIES
+    if len(found.get(b"cHRM", b"")) == 32:
+        primaries = tuple(value / 1e5 for value in struct.unpack(">8I", found[b"cHRM"]))
+    # Gamma 2.2 with these primaries is how many programs spell sRGB.
+    if (gamma is None or abs(gamma - 2.2) < 0.02) and (grey or np.allclose(primaries, SRGB_PRIMARIES, atol=2e-3)):
+        return None
+    name, curve = (f"PNG, gamma {gamma:.3g}", gamma_tag(gamma)) if gamma else ("PNG primaries", SRGB_TAG)
+    with suppress(ValueError, ArithmeticError, struct.error), np.errstate(all="raise"):
+        return make_profile(name, None if grey else primaries, curve)
+    return None

@@ -1,0 +1,62 @@
+"""What every decoder takes and returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from metol.errors import PhotoError
+from metol.imaging.limits import check_pixels
+from metol.imaging.photo import Pixels, bands, white_of
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    max_pixels: int
+
+    def check_size(self, height: int, width: int) -> None:
+        check_pixels(self.path, height, width, self.max_pixels)
+
+    def error(self, cause: str) -> PhotoError:
+        return PhotoError(f"{self.path}: {cause}")
+
+    def truncated(self) -> PhotoError:
+        return self.error("the file is truncated")
+
+
+@dataclass
+class Stored:
+    """A picture as its file holds it."""
+
+    samples: Pixels
+    """H×W or H×W×N, spanning the range of uint8 or uint16, or float. A sample after the colours is alpha."""
+    profile: bytes | None = None
+    is_cmyk: bool = False
+    states_colours: bool = False
+    """The file describes its colours, if only as sRGB, so EXIF has no say."""
+    premultiplied: bool = False
+    orientation: int | None = None
+    """Set where the format's own orientation overrules EXIF's."""
+    frames: int = 1
+    dpi: tuple[float, float] | None = None
+    properties: dict[str, str | list[str]] = field(default_factory=dict)
+    """Descriptions that the format keeps outside XMP, by their XMP keys."""
+
+    @property
+    def space(self) -> Literal["gray", "rgb", "cmyk"]:
+        if self.is_cmyk:
+            return "cmyk"
+        return "gray" if self.samples.ndim == 2 or self.samples.shape[2] < 3 else "rgb"
+
+
+def full_range(samples: Pixels, bits: int) -> Pixels:
+    """Unsigned samples of any depth, stretched over 8 or 16 bits."""
+    dtype = np.uint8 if bits <= 8 else np.uint16
+    if bits in (8, 16):
+        return samples.astype(dtype, copy=False)
+    stretched = samples if samples.dtype == dtype and samples.flags.writeable else np.empty(samples.shape, dtype)
+    for top, bottom in bands(*samples.shape[:2]):
+        stretched[top:bottom] = np.rint(np.minimum(samples[top:bottom] / (2**bits - 1), 1) * white_of(dtype))
+    return stretched

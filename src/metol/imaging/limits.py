@@ -1,0 +1,17 @@
+"""The size past which a photo is refused from its header alone."""
+
+from pathlib import Path
+
+from metol.errors import PhotoError
+
+MAX_PIXELS = 2**30
+
+
+def check_pixels(path: Path, height: int, width: int, max_pixels: int = MAX_PIXELS) -> None:
+    if height < 1 or width < 1:
+        raise PhotoError(f"{path}: damaged header: it claims {width}×{height} pixels")
+    if height * width > max_pixels:
+        raise PhotoError(
+            f"{path}: {width}×{height} pixels is over the limit of {max_pixels / 1e6:g} megapixels;"
+            " --max-megapixels raises it"
+        )

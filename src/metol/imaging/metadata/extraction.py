@@ -1,0 +1,127 @@
+"""Reading a file's metadata and its sidecar. Damage costs a warning and the damaged part, never the photo."""
+
+import logging
+import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from metol.imaging.metadata import bigtiff, xmp
+from metol.imaging.metadata.library import exclusive, failures, freeze, library, open_image
+from metol.imaging.metadata.model import SHORT, Metadata, Tag, as_text
+from metol.imaging.metadata.selection import still_holds
+
+_log = logging.getLogger("metol")
+
+_LARGEST_SIDECAR = 2**26
+
+
+@dataclass(frozen=True)
+class Summary:
+    iso: int | None = None
+    rating: int | None = None
+    record: dict[str, str] = field(default_factory=dict)
+    """How we made this file; empty if we did not."""
+    xmp: dict[str, str] = field(default_factory=dict)
+    """The file's own XMP by Exiv2's keys, without the sidecar's."""
+
+
+def read_metadata(path: Path, defaults: xmp.Properties | None = None) -> Metadata:
+    """`defaults` are XMP properties that the format keeps elsewhere."""
+    path = Path(path)
+    with exclusive() as complaints:
+        exiv2 = library()
+        exif: tuple[Tag, ...] = ()
+        iptc: tuple[Tag, ...] = ()
+        properties, packet, comment, big_endian = exiv2.XmpData(), "", "", False
+        with _tolerating(complaints):
+            image = _open(path)
+            exif = _exif_tags(image.exifData())
+            iptc = tuple(freeze(datum) for datum in image.iptcData() if datum.count())
+            properties = xmp.copy(image.xmpData())
+            comment = as_text(image.comment().encode(errors="surrogateescape"))
+            big_endian = image.byteOrder() == exiv2.ByteOrder.bigEndian
+        with _tolerating(complaints):
+            xmp.assign(properties, {key: text for key, text in (defaults or {}).items() if key not in properties})
+            if (sidecar := _read_sidecar(path)) is not None:
+                xmp.inherit(properties, sidecar)
+            xmp.drop_stale(properties)
+            packet = xmp.serialise(properties)
+        if complaints:
+            _log.warning("%s: some metadata is damaged and is left out (%s)", path, complaints[0].rstrip("."))
+    return Metadata(exif, iptc, packet, comment, big_endian)
+
+
+def read_summary(path: Path) -> Summary:
+    """What a batch needs to choose its files. Whatever cannot be read counts as absent."""
+    path = Path(path)
+    iso, rating, own, inherited = None, None, {}, {}
+    with exclusive() as complaints:
+        with _tolerating(complaints):
+            image = _open(path)
+            own = xmp.as_texts(image.xmpData())
+            exif = image.exifData()
+            iso = _iso(exif)
+            rating = exif["Exif.Image.Rating"].toString() if "Exif.Image.Rating" in exif else None
+        with _tolerating(complaints):
+            inherited = xmp.as_texts(_read_sidecar(path, quiet=True) or ())
+    rating = inherited.get("Xmp.xmp.Rating", own.get("Xmp.xmp.Rating", rating))
+    record = {key.removeprefix(xmp.RECORD_PREFIX): own[key] for key in own if key.startswith(xmp.RECORD_PREFIX)}
+    return Summary(iso or _whole(own.get("Xmp.exif.ISOSpeedRatings")), _whole(rating), record, own)
+
+
+@contextmanager
+def _tolerating(complaints: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, *failures()) as error:
+        complaints.insert(0, " ".join(str(error).split()))
+
+
+def _open(path: Path) -> Any:
+    with path.open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if content[:2] == b"\xff\x0a":  # A bare JPEG XL stream has no place for metadata.
+        return library().ImageFactory.create(library().ImageType.png)
+    return open_image(bigtiff.as_classic(content) if bigtiff.is_bigtiff(content) else content)
+
+
+def _exif_tags(exif: Any) -> tuple[Tag, ...]:
+    # Exiv2 builds a maker note anew from the tags that it understood, and copies the others whole.
+    rebuilt = "Exif.Photo.MakerNote" if "Exif.MakerNote.ByteOrder" in exif else None
+    tags = [
+        freeze(datum)
+        for datum in exif
+        if datum.count() and datum.key() != rebuilt and still_holds(datum.groupName(), datum.tag(), datum.tagName())
+    ]
+    if "Exif.Photo.ISOSpeedRatings" not in exif and (iso := _iso(exif)):
+        tags.append(Tag("Exif.Photo.ISOSpeedRatings", SHORT, str(min(iso, 65535))))
+    return tuple(tags)
+
+
+def _iso(exif: Any) -> int | None:
+    # Some raws state it only in the maker note, in a code that printing resolves.
+    datum = library().isoSpeed(exif)
+    return _whole(datum.print(exif)) or None if datum else None
+
+
+def _whole(text: str | None) -> int | None:
+    with suppress(ValueError, IndexError, OverflowError):
+        return int(float((text or "").replace(",", " ").split()[0]))
+    return None
+
+
+def _read_sidecar(path: Path, *, quiet: bool = False) -> Any:
+    sidecar = xmp.find_sidecar(path)
+    if sidecar is None:
+        return None
+    with exclusive() as complaints:
+        with _tolerating(complaints), sidecar.open("rb") as file:
+            stored = file.read(_LARGEST_SIDECAR)
+            wide = stored.startswith((b"\xff\xfe", b"\xfe\xff"))
+            return xmp.parse(stored.decode("utf-16") if wide else as_text(stored).removeprefix("\ufeff"))
+        if not quiet:
+            _log.warning("%s: this sidecar cannot be read and is left out (%s)", sidecar, complaints[0].rstrip("."))
+    return None

@@ -1,0 +1,86 @@
+"""The door to Exiv2, which is imported late, used by one thread at a time, and kept from printing."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from metol.imaging.metadata.model import UNDEFINED, Tag
+
+NAMESPACES = {
+    "metol": "urn:metol:xmp:1/",
+    "darktable": "http://darktable.sf.net/",
+}
+
+_lock = threading.RLock()
+
+
+class _Complaints(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(" ".join(str(record.msg).split()))
+
+
+_complaints = _Complaints()
+
+
+@cache
+def library() -> Any:
+    import exiv2
+
+    exiv2.XmpParser.initialize()
+    for prefix, address in NAMESPACES.items():
+        exiv2.XmpProperties.registerNs(address, prefix)
+    return exiv2
+
+
+@contextmanager
+def exclusive() -> Iterator[list[str]]:
+    """Hold Exiv2, and collect what it complains of meanwhile."""
+    with _lock:
+        library()
+        logger = logging.getLogger("exiv2")
+        earlier = logger.propagate, logger.handlers, _complaints.messages
+        logger.propagate, logger.handlers, _complaints.messages = False, [_complaints], []
+        try:
+            yield _complaints.messages
+        finally:
+            logger.propagate, logger.handlers, _complaints.messages = earlier
+
+
+def failures() -> tuple[type[Exception], ...]:
+    """What Exiv2 raises on bad metadata: its own error, and the C++ library's as SWIG translates them."""
+    return library().Exiv2Error, RuntimeError, ValueError, IndexError, OverflowError, TypeError, SystemError
+
+
+def open_image(content: Any) -> Any:
+    """Only buffers are opened, because Exiv2 takes some file names for URLs and cannot open others."""
+    image = library().ImageFactory.open(content)
+    image.readMetadata()
+    return image
+
+
+def freeze(datum: Any) -> Tag:
+    exiv2 = library()
+    value = datum.value()
+    if isinstance(value, exiv2.CommentValue) and value.charsetId() == exiv2.CommentValue.CharsetId.unicode:
+        return Tag(datum.key(), int(exiv2.TypeId.comment), value.toString())
+    if isinstance(value, exiv2.StringValueBase):
+        kind = UNDEFINED if isinstance(value, exiv2.CommentValue) else int(datum.typeId())
+        return Tag(datum.key(), kind, bytes(value.data()))
+    return Tag(datum.key(), int(datum.typeId()), value.toString())
+
+
+def thaw(tag: Tag) -> Any:
+    exiv2 = library()
+    value = exiv2.Value.create(exiv2.TypeId(tag.kind))
+    if isinstance(tag.value, bytes):
+        value.read(tag.value, exiv2.ByteOrder.littleEndian)
+    else:
+        value.read(tag.value)
+    return value

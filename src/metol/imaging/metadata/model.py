@@ -1,0 +1,74 @@
+"""Metadata as plain data, which can cross to another process as Exiv2's objects cannot."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Tag(NamedTuple):
+    key: str
+    """Exiv2's name, such as `Exif.Image.Make`."""
+    kind: int
+    """Exiv2's type number, which is TIFF's for EXIF."""
+    value: str | bytes
+    """Exiv2's text form, or little-endian bytes where that would lose something."""
+
+
+@dataclass(frozen=True)
+class Metadata:
+    exif: tuple[Tag, ...] = ()
+    iptc: tuple[Tag, ...] = ()
+    xmp: str = ""
+    comment: str = ""
+    big_endian: bool = False
+    """The source's byte order, on which some maker notes rely."""
+
+    def text(self, key: str) -> str | None:
+        for tag in self.exif + self.iptc:
+            if tag.key == key:
+                return tag.value if isinstance(tag.value, str) else as_text(tag.value.partition(b"\0")[0])
+        return None
+
+    def number(self, key: str) -> float | None:
+        """The first value of a numeric tag."""
+        try:
+            numerator, _, denominator = (self.text(key) or "").split()[0].partition("/")
+            return float(numerator) / float(denominator or 1)
+        except (IndexError, ValueError, ZeroDivisionError):
+            return None
+
+    @property
+    def orientation(self) -> int:
+        stated = self.number("Exif.Image.Orientation")
+        return int(stated) if stated in range(1, 9) else 1
+
+    @property
+    def dpi(self) -> tuple[float, float] | None:
+        across, down = self.number("Exif.Image.XResolution"), self.number("Exif.Image.YResolution")
+        per_inch = {None: 1, 2.0: 1, 3.0: 2.54}.get(self.number("Exif.Image.ResolutionUnit"))
+        if not (across and down and per_inch and all(0.01 < density < 1e6 for density in (across, down))):
+            return None
+        return across * per_inch, down * per_inch
+
+    def with_dpi(self, across: float, down: float) -> "Metadata":
+        return self.with_exif(
+            Tag("Exif.Image.XResolution", RATIONAL, f"{round(across * 100)}/100"),
+            Tag("Exif.Image.YResolution", RATIONAL, f"{round(down * 100)}/100"),
+            Tag("Exif.Image.ResolutionUnit", SHORT, "2"),
+        )
+
+    def with_exif(self, *tags: Tag) -> "Metadata":
+        return replace(self, exif=self.without_exif(*(tag.key for tag in tags)).exif + tags)
+
+    def without_exif(self, *keys: str) -> "Metadata":
+        return replace(self, exif=tuple(tag for tag in self.exif if tag.key not in keys))
+
+
+ASCII, SHORT, LONG, RATIONAL, UNDEFINED = 2, 3, 4, 5, 7
+
+
+def as_text(stored: bytes) -> str:
+    """Text whose encoding is not stated: UTF-8 if it can be, else Latin-1."""
+    try:
+        return stored.decode()
+    except UnicodeDecodeError:
+        return stored.decode("latin-1")

@@ -1,0 +1,148 @@
+"""Editing XMP, and what a result inherits from a sidecar."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from metol.imaging.metadata.library import library
+
+Properties = Mapping[str, str | Sequence[str]]
+
+RECORD_PREFIX = "Xmp.metol."
+
+_KEYWORDS = ("Xmp.dc.subject", "Xmp.lr.hierarchicalSubject", "Xmp.digiKam.TagsList")
+_COLOUR_LABELS = ("Xmp.xmp.Label", "Xmp.darktable.colorlabels")
+_LABEL_NAMES = ("Red", "Yellow", "Green", "Blue", "Purple")
+
+# What describes the picture rather than its editing.
+_INHERITED = re.compile(
+    r"Xmp\.(dc\.(?!format)|lr\.|iptc|Iptc4xmp|xmpRights\.|plus\.|exif\.GPS|xmp\.(Rating|Label)$|darktable\.colorlabels"
+    r"|digiKam\.(TagsList|ColorLabel|PickLabel)|acdsee\.notes"
+    r"|photoshop\.(?!ColorMode|ICCProfile|History|DocumentAncestors|SidecarForExtension|EmbeddedXMPDigest))"
+)
+# Edit history, which an editor would apply a second time, and pointers to data that followed the source's pixels.
+_STALE = re.compile(
+    r"Xmp\.(darktable\.(?!colorlabels|neural_restore)|metol\.|xmp\.Thumbnails|xmpNote\.HasExtendedXMP|hdrgm\."
+    r"|G?Container\.|GImage\.|GDepth\.|G?Camera\.(MotionPhoto|MicroVideo)|HDRGainMap\."
+    r"|tiff\.(BitsPerSample|Compression|PhotometricInterpretation|SamplesPerPixel|PlanarConfiguration))"
+)
+
+
+def parse(packet: str) -> Any:
+    exiv2 = library()
+    image = exiv2.ImageFactory.create(exiv2.ImageType.png)
+    if packet:
+        image.setXmpPacket(packet)
+    return copy(image.xmpData())
+
+
+def copy(xmp: Any) -> Any:
+    duplicate = library().XmpData()
+    for datum in xmp:
+        duplicate.add(datum)
+    return duplicate
+
+
+def serialise(xmp: Any) -> str:
+    if xmp.empty():
+        return ""
+    exiv2 = library()
+    image = exiv2.ImageFactory.create(exiv2.ImageType.png)
+    image.setXmpData(xmp)
+    return str(image.xmpPacket())
+
+
+def as_texts(xmp: Any) -> dict[str, str]:
+    return {datum.key(): datum.toString() for datum in xmp}
+
+
+def remove(xmp: Any, pattern: re.Pattern[str]) -> None:
+    position = xmp.begin()
+    while position != xmp.end():
+        if pattern.match(position.key()):
+            position = xmp.erase(position)
+        else:
+            next(position)
+
+
+def _remove_property(xmp: Any, key: str) -> None:
+    remove(xmp, re.compile(re.escape(key) + r"($|[\[/])"))
+
+
+def assign(xmp: Any, properties: Properties) -> None:
+    exiv2 = library()
+    for key, content in properties.items():
+        _remove_property(xmp, key)
+        if isinstance(content, str):
+            kind = exiv2.XmpProperties.propertyType(exiv2.XmpKey(key))
+            value = exiv2.LangAltValue() if kind == exiv2.TypeId.langAlt else exiv2.XmpTextValue()
+            # Without a prefix of our own, Exiv2 would take one from the text.
+            value.read(('lang="x-default" ' if kind == exiv2.TypeId.langAlt else 'type="" ') + _printable(content))
+        elif content:
+            ordered = key == "Xmp.dc.creator" or key == "Xmp.digiKam.TagsList"
+            value = exiv2.XmpArrayValue(exiv2.TypeId.xmpSeq if ordered else exiv2.TypeId.xmpBag)
+            for item in content:
+                value.read(_printable(item))
+        else:
+            continue
+        xmp.add(exiv2.XmpKey(key), value)
+
+
+def _printable(text: str) -> str:
+    """XML has no place for control characters, or for the bytes of a file name that is not Unicode."""
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+
+
+def _items(xmp: Any, key: str) -> list[str]:
+    if key not in xmp:
+        return []
+    value = xmp[key].value()
+    return list(value) if isinstance(value, library().XmpArrayValue) else [value.toString()]
+
+
+def find_sidecar(path: Path) -> Path | None:
+    for stem in (path.name, path.stem):
+        for suffix in (".xmp", ".XMP"):
+            candidate = path.with_name(stem + suffix)
+            try:
+                if candidate.is_file():
+                    return candidate
+            except OSError:  # The photo's own name may leave no room for a suffix.
+                continue
+    return None
+
+
+def inherit(xmp: Any, sidecar: Any) -> None:
+    """The sidecar is the newer word on each property, except that keywords add up."""
+    inherited = [datum for datum in sidecar if _INHERITED.match(datum.key())]
+    replaced = {re.split(r"[\[/]", datum.key())[0] for datum in inherited}
+    if replaced.intersection(_COLOUR_LABELS):
+        replaced.update(_COLOUR_LABELS)
+    keywords = {key: list(dict.fromkeys(_items(xmp, key) + _items(sidecar, key))) for key in _KEYWORDS}
+    for key in replaced:
+        _remove_property(xmp, key)
+    for datum in inherited:
+        xmp.add(datum)
+    assign(xmp, keywords)
+
+    # Other programs know only `xmp:Label`. It would override a list of several in darktable.
+    labels = _items(xmp, "Xmp.darktable.colorlabels")
+    if len(labels) == 1 and labels[0] in tuple("01234") and "Xmp.xmp.Label" not in xmp:
+        assign(xmp, {"Xmp.xmp.Label": _LABEL_NAMES[int(labels[0])]})
+
+
+def drop_stale(xmp: Any) -> None:
+    remove(xmp, _STALE)
+    keywords = {key: _items(xmp, key) for key in _KEYWORDS}
+    internal = {tag for tags in keywords.values() for tag in tags if tag.startswith(("darktable|", "darktable/"))}
+    if not internal:
+        return
+    # darktable also lists each level of its own tags as a flat keyword.
+    own = [tag for tag in keywords["Xmp.lr.hierarchicalSubject"] if tag not in internal]
+    internal |= _levels(list(internal)) - _levels(own)
+    assign(xmp, {key: [tag for tag in tags if tag not in internal] for key, tags in keywords.items()})
+
+
+def _levels(tags: list[str]) -> set[str]:
+    return {level for tag in tags for level in tag.split("|")}

@@ -1,0 +1,161 @@
+"""From a file of any supported format to a Photo."""
+
+import logging
+import os
+import stat
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from metol.errors import MetolError, PhotoError
+from metol.imaging.colour.management import is_usable, to_srgb
+from metol.imaging.colour.profiles import adobe_rgb_profile
+from metol.imaging.formats.stored import Source, Stored
+from metol.imaging.limits import MAX_PIXELS
+from metol.imaging.metadata import Metadata, read_metadata
+from metol.imaging.metadata.model import SHORT, Tag
+from metol.imaging.orientation import upright
+from metol.imaging.photo import Photo, Pixels, bands, quantise, unit_values
+
+__all__ = ["MAX_PIXELS", "PHOTO_SUFFIXES", "assemble", "photo_format", "read_photo"]
+
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".jxl", ".heic", ".heif", ".hif"}
+)
+
+_log = logging.getLogger("metol")
+
+_TITLES = {
+    "jpeg": "JPEG",
+    "png": "PNG",
+    "tiff": "TIFF",
+    "webp": "WebP",
+    "avif": "AVIF",
+    "jpegxl": "JPEG XL",
+    "heif": "HEIC",
+}
+_SIGNATURES = {
+    "jpeg": (b"\xff\xd8\xff",),
+    "png": (b"\x89PNG\r\n\x1a\n",),
+    "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    "jpegxl": (b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n"),
+}
+_BRANDS = {"avif": {b"avif", b"avis"}, "heif": {b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1"}}
+_COLOUR_SAMPLES = {"gray": 1, "rgb": 3, "cmyk": 4}
+
+
+def photo_format(path: str | os.PathLike[str]) -> str | None:
+    """The format by content, or None for anything else. Many raws look like TIFFs."""
+    try:
+        return _format_of(_head(Path(path)))
+    except PhotoError:
+        return None
+
+
+def read_photo(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Photo:
+    source = Source(Path(path), max_pixels)
+    try:
+        stored = _decode(source)
+        if stored.frames > 1:
+            _log.warning("%s: has %d frames; using the main one", source.path, stored.frames)
+        return assemble(source.path, stored, read_metadata(source.path, stored.properties))
+    except MemoryError:
+        raise source.error("there is not enough memory to read it") from None
+
+
+def _head(path: Path) -> bytes:
+    try:
+        mode = path.stat().st_mode
+        if not stat.S_ISREG(mode):
+            raise PhotoError(f"{path}: is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}, not a photo")
+        with path.open("rb") as file:
+            return file.read(128)
+    except FileNotFoundError:
+        raise PhotoError(f"{path}: no such file") from None
+    except OSError as error:
+        raise PhotoError(f"{path}: cannot be read: {error.strerror}") from error
+
+
+def _format_of(head: bytes) -> str | None:
+    if head[:4] == b"RIFF" and head[8:12] == b"WEBP":
+        return "webp"
+    if head[4:8] == b"ftyp":
+        stated = {head[start : start + 4] for start in range(8, min(int.from_bytes(head[:4]), len(head)), 4)}
+        return next((name for name, brands in _BRANDS.items() if brands & stated), None)
+    return next((name for name, signatures in _SIGNATURES.items() if head.startswith(signatures)), None)
+
+
+def _decode(source: Source) -> Stored:
+    head = _head(source.path)
+    name = _format_of(head)
+    if name is None:
+        known = ", ".join(_TITLES.values())
+        raise source.error(f"not a photo in a known format ({known})" if head else "the file is empty")
+    try:
+        stored: Stored = import_module(f"metol.imaging.formats.{name}").read(source)
+    except (MetolError, MemoryError):
+        raise
+    except EOFError:
+        raise source.truncated() from None
+    except Exception as error:  # Each decoder has its own ways to fail on a bad file.
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise source.error(f"truncated or damaged {_TITLES[name]} ({cause})") from error
+    return stored
+
+
+def assemble(path: Path, stored: Stored, metadata: Metadata) -> Photo:
+    samples = np.atleast_3d(stored.samples)
+    colours = _COLOUR_SAMPLES[stored.space]
+    pixels = np.ascontiguousarray(samples[..., :colours])
+    alpha = np.ascontiguousarray(samples[..., colours]) if samples.shape[2] > colours else None
+    if alpha is not None and stored.premultiplied:
+        _divide_by_alpha(pixels, alpha)
+
+    profile = stored.profile
+    if profile is not None and not is_usable(profile, stored.space):
+        _log.warning("%s: its colour profile is damaged or does not fit its pixels, and is left out", path)
+        profile = None
+    if stored.is_cmyk:
+        pixels, profile = _from_cmyk(path, pixels, profile), None
+        alpha = None if alpha is None else quantise(alpha, pixels.dtype)
+        if metadata.text("Exif.Photo.ColorSpace"):
+            metadata = metadata.with_exif(Tag("Exif.Photo.ColorSpace", SHORT, "1"))
+    elif profile is None and colours == 3 and not stored.states_colours and _says_adobe_rgb(metadata):
+        profile = adobe_rgb_profile()
+
+    orientation = stored.orientation or metadata.orientation
+    if dpi := metadata.dpi or stored.dpi:
+        across, down = dpi[::-1] if orientation >= 5 else dpi
+        if (across, down) != metadata.dpi:
+            metadata = metadata.with_dpi(across, down)
+    alpha = None if alpha is None else upright(alpha, orientation)
+    return Photo(upright(pixels, orientation), alpha, profile, metadata, orientation)
+
+
+def _divide_by_alpha(pixels: Pixels, alpha: Pixels) -> None:
+    for top, bottom in bands(*alpha.shape):
+        values, cover = unit_values(pixels[top:bottom]), unit_values(alpha[top:bottom, :, None])
+        pixels[top:bottom] = quantise(np.divide(values, cover, out=values, where=cover > 0), pixels.dtype)
+
+
+def _from_cmyk(path: Path, inks: Pixels, profile: bytes | None) -> Pixels:
+    dtype = np.uint8 if inks.dtype == np.uint8 else np.uint16
+    if profile is not None:
+        _log.warning("%s: converted from CMYK to sRGB by its profile", path)
+        return to_srgb(quantise(inks, dtype), profile, dtype)
+    _log.warning("%s: CMYK without a profile; converted to sRGB by a plain formula, so colours are approximate", path)
+    pixels = np.empty((*inks.shape[:2], 3), dtype)
+    for top, bottom in bands(*inks.shape[:2]):
+        paper = 1 - unit_values(inks[top:bottom])
+        pixels[top:bottom] = quantise(paper[..., :3] * paper[..., 3:], dtype)
+    return pixels
+
+
+def _says_adobe_rgb(metadata: Metadata) -> bool:
+    """Cameras embed no profile: they call the colours uncalibrated, and name the option file rules, R03."""
+    space = metadata.number("Exif.Photo.ColorSpace")
+    if space == 2 or space == 1:
+        return space == 2
+    maker_says = metadata.number("Exif.Nikon3.ColorSpace") == 2 or metadata.number("Exif.Canon.ColorSpace") == 2
+    return maker_says or metadata.text("Exif.Iop.InteroperabilityIndex") == "R03"

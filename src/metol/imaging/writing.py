@@ -1,0 +1,156 @@
+"""Writing a result row by row, whole or not at all."""
+
+import errno
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from metol.errors import PhotoError
+from metol.files import atomic_write
+from metol.imaging.colour.profiles import srgb_profile
+from metol.imaging.encoders.base import Encoder, Picture
+from metol.imaging.metadata.embedding import Record, describing
+from metol.imaging.output import DEFAULT_QUALITY, OutputFormat
+from metol.imaging.photo import Floats, Photo, Pixels, quantise, unit_values
+from metol.imaging.resampling import enlarged_rows
+
+_COMPRESSING_THREADS = 2
+_MOST_STRIPS_WAITING = 32
+_TIFF = OutputFormat()
+_CAUSES = {
+    errno.ENOSPC: "the disk is full",
+    errno.EDQUOT: "the disk quota is used up",
+    errno.EFBIG: "the file is too large for this disk",
+    errno.EACCES: "the folder is read-only (permission denied)",
+    errno.EROFS: "the disk is read-only",
+    errno.ENOENT: "its folder does not exist",
+    errno.EISDIR: "a folder has that name",
+}
+
+
+class RowWriter:
+    """Gathers rows into strips, which other threads compress meanwhile."""
+
+    def __init__(self, encoder: Encoder, picture: Picture, photo: Photo, threads: ThreadPoolExecutor) -> None:
+        self._encoder = encoder
+        self._picture = picture
+        self._photo = photo
+        self._threads = threads
+        self._waiting: deque[Future[bytes]] = deque()
+        self._top = 0
+        self._filled = 0
+        self._strip = self._new_strip()
+
+    def write(self, rows: Pixels) -> None:
+        """The next rows' colours: float with white at 1, uint8 or uint16. They are copied."""
+        picture = self._picture
+        if rows.shape[1:] != (picture.width, picture.colours) or self._top + self._filled + len(rows) > picture.height:
+            raise ValueError(f"rows of shape {rows.shape} do not fit {picture.path}")
+        while len(rows):
+            count = min(len(rows), len(self._strip) - self._filled)
+            self._strip[self._filled : self._filled + count, :, : picture.colours] = quantise(
+                rows[:count], picture.dtype
+            )
+            rows, self._filled = rows[count:], self._filled + count
+            if self._filled == len(self._strip):
+                self._waiting.append(self._threads.submit(self._compress, self._strip, self._top))
+                self._top, self._filled = self._top + self._filled, 0
+                self._strip = self._new_strip()
+                self._drain(_MOST_STRIPS_WAITING)
+
+    def finish(self) -> None:
+        if self._top != self._picture.height:
+            raise ValueError(f"{self._picture.path} got {self._top + self._filled} of {self._picture.height} rows")
+        self._drain(0)
+        self._encoder.finish()
+
+    def _new_strip(self) -> Pixels:
+        picture = self._picture
+        rows = min(picture.strip_rows, picture.height - self._top)
+        return np.empty((rows, picture.width, picture.samples), picture.dtype)
+
+    def _drain(self, most_waiting: int) -> None:
+        while self._waiting and (len(self._waiting) > most_waiting or self._waiting[0].done()):
+            self._encoder.append(self._waiting.popleft().result())
+
+    def _compress(self, strip: Pixels, top: int) -> bytes:
+        if (alpha := self._photo.alpha) is not None:
+
+            def source(first: int, last: int) -> Floats:
+                return unit_values(alpha[first:last, :, None])
+
+            scale = self._picture.height // self._photo.height
+            cover = enlarged_rows(source, self._photo.height, top, top + len(strip), scale, cubic=True)
+            strip[..., -1:] = quantise(np.clip(cover, 0, 1), strip.dtype)
+        return self._encoder.compress(strip, top)
+
+
+@contextmanager
+def writing_file(path: Path) -> Iterator[Path]:
+    """`atomic_write`, with the system's errors put into plain words."""
+    try:
+        if path.is_dir():
+            raise IsADirectoryError(errno.EISDIR, "")
+        with atomic_write(path) as partial:
+            yield partial
+    except OSError as error:
+        cause = _CAUSES.get(error.errno or 0) or error.strerror or str(error)
+        raise PhotoError(f"{path}: cannot be written: {cause}") from error
+
+
+@contextmanager
+def open_writer(
+    path: Path, photo: Photo, output: OutputFormat = _TIFF, *, scale: int = 1, record: Record | None = None
+) -> Iterator[RowWriter]:
+    """A writer for new colours of `photo`, which supplies alpha, profile and metadata.
+
+    Whatever can be known to fail does so on entry. `record` says in XMP how the result was made.
+    """
+    path = Path(path)
+    height, width = photo.height * scale, photo.width * scale
+    output.check_fits(path, height, width)
+    # Programs disagree on what untagged float means, so we do not decide it for them.
+    is_plain_srgb = photo.channels == 3 and photo.pixels.dtype.kind != "f"
+    picture = Picture(
+        path,
+        height,
+        width,
+        photo.channels,
+        has_alpha=photo.alpha is not None,
+        dtype=output.sample_type(photo.pixels.dtype),
+        profile=photo.profile or (srgb_profile() if is_plain_srgb else None),
+        metadata=describing(photo.metadata, height, width, record),
+        quality=output.quality or DEFAULT_QUALITY,
+    )
+    with writing_file(path) as partial, partial.open("x+b") as file:
+        threads = ThreadPoolExecutor(_COMPRESSING_THREADS, "metol-compress")
+        try:
+            writer = RowWriter(_encoder(output.name, file, picture), picture, photo, threads)
+            yield writer
+            writer.finish()
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+
+def write_photo(path: Path, photo: Photo, output: OutputFormat = _TIFF, *, record: Record | None = None) -> None:
+    with open_writer(path, photo, output, record=record) as writer:
+        writer.write(photo.pixels)
+
+
+def _encoder(name: str, file: BinaryIO, picture: Picture) -> Encoder:
+    if name == "tiff":
+        from metol.imaging.encoders.tiff import TiffEncoder
+
+        return TiffEncoder(file, picture)
+    if name == "png":
+        from metol.imaging.encoders.png import PngEncoder
+
+        return PngEncoder(file, picture)
+    from metol.imaging.encoders.whole import JpegEncoder, WebpEncoder
+
+    return JpegEncoder(file, picture) if name == "jpeg" else WebpEncoder(file, picture)

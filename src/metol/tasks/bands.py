@@ -5,21 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from metol.imaging import photo
+
 Rows = NDArray[np.float32]
 Source = Callable[[int, int], Sequence[Rows]]
 """Gives rows `top` to `bottom` of each input of a network. It is asked in order, once for each row."""
 Sink = Callable[[int, Rows], None]
 """Takes the rows that start at `top`, in order. They are its own to keep or change."""
 
-# Small enough that a band and its temporaries stay in the processor's cache.
-_BAND_PIXELS = 1 << 16
-
 
 def bands(top: int, bottom: int, width: int) -> Iterator[tuple[int, int]]:
-    """Split a range of rows into ranges of a handy size."""
-    step = max(1, _BAND_PIXELS // width)
-    for start in range(top, bottom, step):
-        yield start, min(start + step, bottom)
+    """Split a range of rows into ranges that stay in the processor's cache."""
+    return ((top + start, top + stop) for start, stop in photo.bands(bottom - top, width))
 
 
 def reflected(size: int, before: int, after: int) -> NDArray[np.intp]:

@@ -1,0 +1,91 @@
+"""From the files and folders that were named to the photos in them, and where each one's result belongs."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from metol.errors import PhotoError, UsageError
+from metol.imaging.raw.detect import RAW_SUFFIXES
+from metol.imaging.reading import PHOTO_SUFFIXES
+
+_SUFFIXES = frozenset({*PHOTO_SUFFIXES, *RAW_SUFFIXES})
+# A shell pattern such as `*` names these along with the photos.
+_COMPANION_SUFFIXES = frozenset({".xmp", ".pp3", ".dop", ".aae", ".arp", ".thm"})
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    target_folder: Path
+    named: bool
+    """Given by its own name, rather than found in a folder."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What `-o` meant: one file, a folder, or neither, for results beside their sources."""
+
+    file: Path | None = None
+    folder: Path | None = None
+
+
+def destination(output: str | os.PathLike[str] | None, inputs: Sequence[Path]) -> Destination:
+    if output is None:
+        return Destination()
+    path = Path(output)
+    if path.is_dir():
+        return Destination(folder=path)
+    if not os.fspath(output).endswith(("/", os.sep)):
+        one_file = len(inputs) == 1 and not inputs[0].is_dir()
+        if one_file and re.fullmatch(r"\.[a-zA-Z][a-zA-Z0-9]{1,3}", path.suffix):
+            return Destination(file=path, folder=path.parent)
+        if path.suffix.lower() in _SUFFIXES:
+            raise UsageError(f"{path}: the results of several photos need a folder, not a file")
+    if path.exists():
+        raise UsageError(f"{path}: is neither a folder nor the name of a picture")
+    return Destination(folder=path)
+
+
+def find_sources(inputs: Sequence[Path], output_folder: Path | None, *, recursive: bool) -> list[Source]:
+    """Each photo once, however often it is named. What cannot be read is listed too, so that it fails by name."""
+    sources: dict[str, Source] = {}
+    for given in inputs:
+        if os.path.isdir(given):  # noqa: PTH112
+            found = list(_scan(given, output_folder, recursive))
+        elif len(inputs) > 1 and given.suffix.lower() in _COMPANION_SUFFIXES:
+            found = []
+        else:
+            found = [Source(given, output_folder or given.parent, named=True)]
+        for source in found:
+            sources.setdefault(location(source.path), source)
+    if not sources:
+        hint = "" if recursive else "; --recursive looks in subfolders too"
+        raise PhotoError(f"{', '.join(map(str, inputs))}: no photos there{hint}")
+    return list(sources.values())
+
+
+def location(path: Path) -> str:
+    """The same text for all ways to reach one name in one folder."""
+    return f"{os.path.realpath(path.parent)}{os.sep}{path.name}"
+
+
+def _scan(folder: Path, output_folder: Path | None, recursive: bool) -> Iterator[Source]:
+    results = output_folder and os.path.realpath(output_folder)
+    waiting = [folder]
+    while waiting:
+        current = waiting.pop()
+        target_folder = output_folder / current.relative_to(folder) if output_folder else current
+        try:
+            with os.scandir(current) as listing:
+                entries = sorted((entry for entry in listing if entry.name[0] != "."), key=lambda entry: entry.name)
+        except OSError:
+            yield Source(current, target_folder, named=True)
+            continue
+        for entry in entries:
+            if Path(entry.name).suffix.lower() in _SUFFIXES and not os.path.isdir(entry):  # noqa: PTH112
+                yield Source(current / entry.name, target_folder, named=False)
+        if recursive:
+            subfolders = [current / entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+            waiting += [subfolder for subfolder in reversed(subfolders) if os.path.realpath(subfolder) != results]

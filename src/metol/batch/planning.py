@@ -1,0 +1,141 @@
+"""Decides, before any pixel is read, which photos need work, with which model, and under which name."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from metol.batch.finding import Source
+from metol.batch.isolation import Caller
+from metol.batch.naming import Names, result_name
+from metol.batch.recipe import Job, Recipe
+from metol.batch.report import Outcome, Tracker, failure
+from metol.batch.request import Request
+from metol.batch.survey import Facts, own_results, survey, unwanted
+from metol.errors import MetolError, ModelError, UsageError
+from metol.store.resolve import resolve_model
+from metol.tasks.restorer import Model
+from metol.tasks.upscale import Upscaler, chosen_scale
+
+_log = logging.getLogger("metol")
+
+
+class Planner:
+    """Photos that need no work are recorded with the tracker as they are met."""
+
+    def __init__(self, request: Request, reader: Caller, tracker: Tracker) -> None:
+        self._request, self._reader, self._tracker = request, reader, tracker
+        self._facts: dict[Path, Facts] = {}
+
+    def plan(
+        self, recipe: Recipe, sources: list[Source], target: Path | None, other_inputs: list[Path]
+    ) -> tuple[Recipe, list[Job]]:
+        found = self._survey(sources)
+        results = own_results(found, recipe.task) if len(sources) > 1 or not sources[0].named else set()
+        protected = [source.path for source in sources if source not in results] + other_inputs
+        names = Names(protected, overwrite=self._request.overwrite)
+        comparison = None if self._request.compare is None else Path(self._request.compare)
+        for path in filter(None, (target, comparison)):
+            if names.is_protected(path):
+                raise UsageError(f"{path}: is one of the inputs, and those are never overwritten")
+        wanted = self._select(found, results)
+        if comparison and len(wanted) > 1:
+            raise UsageError(f"a comparison shows one photo, but there are {len(wanted)}")
+        recipe = _with_models(recipe, self._request.model, set(wanted.values()))
+        digests = {raw: recipe.digest(raw) for raw in set(wanted.values())}
+        jobs = [
+            Job(source.path, target or source.target_folder / _name(recipe, source.path, raw), raw, digests[raw])
+            for source, raw in wanted.items()
+        ]
+        return recipe, self._place(jobs, names, comparison, explicit=target is not None)
+
+    def _survey(self, sources: list[Source]) -> dict[Source, Facts]:
+        filtered = self._request.min_iso is not None or self._request.min_rating is not None
+        found = {}
+        for source in sources:
+            try:
+                found[source] = self._reader.call(survey, source.path, filtered or len(sources) > 1 or not source.named)
+            except (MetolError, OSError) as error:
+                self._tracker.record(failure(source.path, error))
+            else:
+                self._facts[source.path] = found[source]
+                self._tracker.notify()
+        return found
+
+    def _select(self, found: dict[Source, Facts], results: set[Source]) -> dict[Source, bool]:
+        """The wanted sources, and whether each is raw."""
+        wanted = {}
+        for source, facts in found.items():
+            if source in results:
+                if source.named:
+                    self._skip(source.path, "it is the result of another of these photos")
+            elif reason := unwanted(facts, self._request.min_iso, self._request.min_rating):
+                self._skip(source.path, reason)
+            else:
+                wanted[source] = facts.raw
+        return wanted
+
+    def _place(self, jobs: list[Job], names: Names, comparison: Path | None, *, explicit: bool) -> list[Job]:
+        """Earlier results are claimed first, so that no other photo takes or overwrites their names."""
+        earlier = {job: self._claim_earlier_result(job, names) for job in jobs}
+        placed = []
+        for job, result in earlier.items():
+            if result and not comparison:
+                self._skip(job.source, f"{result} is up to date", result)
+                continue
+            target = result or _take_free(names, job.target, tell=explicit)
+            placed.append(replace(job, target=target, comparison=comparison and _take_free(names, comparison)))
+        return placed
+
+    def _claim_earlier_result(self, job: Job, names: Names) -> Path | None:
+        for path in names.existing(job.target):
+            try:
+                stamp = (self._facts.get(path) or self._reader.call(survey, path)).stamp
+                up_to_date = stamp is not None and stamp.vouches_for(job.source, job.recipe_digest)
+            except (MetolError, OSError):
+                continue
+            if up_to_date and not names.is_protected(path):
+                return names.take(path)
+        return None
+
+    def _skip(self, source: Path, reason: str, result: Path | None = None) -> None:
+        self._tracker.record(Outcome(source, "skipped", result, f"{source}: {reason}"))
+
+
+def _take_free(names: Names, wanted: Path, *, tell: bool = True) -> Path:
+    path = names.take_free(wanted)
+    if tell and path != wanted:
+        _log.warning("%s is in the way, so the name will be %s; --overwrite replaces it", wanted, path.name)
+    return path
+
+
+def _name(recipe: Recipe, source: Path, raw: bool) -> str:
+    output = recipe.output_for(raw)
+    if output is None:
+        from metol.tasks.raw.denoiser import OUTPUT_SUFFIX
+
+        return result_name(source, Path(OUTPUT_SUFFIX).stem, Path(OUTPUT_SUFFIX).suffix)
+    return result_name(source, "_denoise" if recipe.task == "denoise" else f"_upscale-{recipe.scale}x", output.suffix)
+
+
+def _with_models(recipe: Recipe, model: Model, kinds: Collection[bool]) -> Recipe:
+    """Where raws and developed photos are mixed, a named model serves its own kind and the active one the other."""
+    chosen = {recipe.model_task(raw): model for raw in kinds}
+    if len(chosen) > 1 and model is not None:
+        chosen["denoise" if _is_for_raws(model) else "rawdenoise"] = None
+    packages = {task: resolve_model(named, task) for task, named in chosen.items()}
+    if "rawdenoise" in packages and (recipe.options.detail or recipe.options.sigma is not None):
+        _log.warning("detail and sigma are for developed photos, and have no effect on raw files")
+    scale = chosen_scale(packages["upscale"], recipe.scale) if "upscale" in packages else recipe.scale
+    if "upscale" in packages and scale is None:
+        with Upscaler(packages["upscale"], provider=recipe.provider, threads=recipe.threads) as upscaler:
+            scale = upscaler.scale
+    return replace(recipe, packages=packages, scale=scale)
+
+
+def _is_for_raws(model: Model) -> bool:
+    try:
+        package = resolve_model(model, "rawdenoise")
+    except ModelError:
+        return False
+    return package.form != "bare" and package.manifest.task == "rawdenoise"

@@ -1,0 +1,132 @@
+"""What a batch tells its caller, while it runs and when it ends."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from metol.errors import Cancelled, MetolError
+
+REPORT_VERSION = 1
+Status = Literal["done", "skipped", "failed", "planned"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one photo. A dry run gives "planned" where a real one would try."""
+
+    source: Path
+    status: Status
+    target: Path | None = None
+    reason: str = ""
+    """Why it failed or was skipped: one line, which names the source."""
+    seconds: Mapping[str, float] = field(default_factory=dict)
+    """By stage: "read", "process" and "write". Stages of different photos overlap."""
+
+
+@dataclass(frozen=True)
+class BatchReport:
+    """One outcome for each photo, in the order of the inputs."""
+
+    outcomes: tuple[Outcome, ...]
+    provider: str | None
+    seconds: float
+
+    def count(self, status: Status) -> int:
+        return sum(outcome.status == status for outcome in self.outcomes)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data for JSON."""
+        photos = [
+            {
+                "source": str(outcome.source),
+                "status": outcome.status,
+                "target": outcome.target and str(outcome.target),
+                "reason": outcome.reason,
+                "seconds": {stage: round(seconds, 3) for stage, seconds in outcome.seconds.items()},
+            }
+            for outcome in self.outcomes
+        ]
+        counts = {status: self.count(status) for status in get_args(Status)}
+        summary = {"version": REPORT_VERSION, "provider": self.provider, "seconds": round(self.seconds, 3)}
+        return summary | counts | {"photos": photos}
+
+
+@dataclass(frozen=True)
+class BatchProgress:
+    """A moment in a batch. `finished` and `total` count the photos that need work."""
+
+    finished: int
+    total: int
+    share: float
+    seconds_left: float | None
+    provider: str | None
+    current: Path | None
+    """The photo that is in the network now, if that is known."""
+    outcome: Outcome | None
+    """Set once for each photo, when its fate is known."""
+
+
+def failure(source: Path, error: Exception) -> Outcome:
+    """Whatever went wrong, as one line that names the photo."""
+    if isinstance(error, MetolError):
+        cause = str(error)
+    elif isinstance(error, MemoryError):
+        cause = "there is not enough memory for this photo"
+    elif isinstance(error, OSError) and error.strerror:
+        cause = error.strerror if error.filename in (None, str(source)) else f"{error.filename}: {error.strerror}"
+    else:
+        cause = f"unexpected {type(error).__name__}: {error}"
+    reason = cause if f"{source.name}:" in cause else f"{source}: {cause}"
+    return Outcome(source, "failed", reason=" ".join(reason.splitlines()))
+
+
+class Tracker:
+    """Collects outcomes and calls the caller's function, always on the caller's thread."""
+
+    def __init__(self, callback: Callable[[BatchProgress], None] | None) -> None:
+        self.outcomes: dict[Path, Outcome] = {}
+        self.provider: str | None = None
+        self._callback = callback
+        self._total = self._finished = self._failed = 0
+        self._current: Path | None = None
+        self._unfinished_shares: dict[Path, float] = {}
+        self._started = time.monotonic()
+
+    def start(self, total: int) -> None:
+        self._total, self._started = total, time.monotonic()
+
+    def advance(self, source: Path, share: float) -> None:
+        self._current, self._unfinished_shares[source] = source, share
+        self.notify()
+
+    def finish(self, outcome: Outcome) -> None:
+        """Record the end of a photo that needed work."""
+        self._finished += 1
+        self._failed += outcome.status != "done"
+        self._unfinished_shares.pop(outcome.source, None)
+        if self._current == outcome.source:
+            self._current = None
+        self.record(outcome)
+
+    def record(self, outcome: Outcome) -> None:
+        self.outcomes[outcome.source] = outcome
+        self.notify(outcome)
+
+    def notify(self, outcome: Outcome | None = None) -> None:
+        if self._callback is None:
+            return
+        done = self._finished + sum(self._unfinished_shares.values())
+        # Failures are quick, so they say nothing of the pace.
+        worked, elapsed = done - self._failed, time.monotonic() - self._started
+        left = elapsed / worked * (self._total - done) if worked > 0 else None
+        share = done / self._total if self._total else 0.0
+        try:
+            self._callback(
+                BatchProgress(self._finished, self._total, share, left, self.provider, self._current, outcome)
+            )
+        except Cancelled:
+            raise
+        except Exception as error:  # Or it would count as the fault of whichever photo is being processed.
+            raise Cancelled(f"stopped, because reporting progress failed: {error!r}") from error

@@ -1,0 +1,66 @@
+"""The options of a batch, checked before any file is touched."""
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from metol.batch.recipe import Recipe, Task
+from metol.batch.report import BatchProgress
+from metol.errors import UsageError
+from metol.imaging.output import OutputFormat
+from metol.imaging.reading import MAX_PIXELS
+from metol.tasks.blending import mask_plane
+from metol.tasks.denoise import DenoiseOptions
+from metol.tasks.restorer import Model, checked_region
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What denoising and upscaling have in common. `denoise_files` describes each."""
+
+    model: Model = None
+    provider: str | None = None
+    threads: int | None = None
+    crop: Sequence[int] | None = None
+    compare: str | os.PathLike[str] | None = None
+    format: str | None = None
+    bit_depth: int | None = None
+    quality: int | None = None
+    max_megapixels: float | None = None
+    recursive: bool = False
+    overwrite: bool = False
+    min_iso: int | None = None
+    min_rating: int | None = None
+    dry_run: bool = False
+    cluster: str | None = None
+    progress: Callable[[BatchProgress], None] | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in (("max_megapixels", 0), ("min_iso", 0), ("min_rating", -1)):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Real) and least <= value < math.inf):
+                raise UsageError(f"{name} must be a number from {least} up, not {value!r}")
+        if self.compare is not None:
+            OutputFormat.named(None, Path(self.compare))
+
+    def recipe(
+        self, task: Task, target: Path | None, options: DenoiseOptions, scale: int | None, compress: bool
+    ) -> Recipe:
+        """Without its models as yet, since which are needed depends on the photos."""
+        wants_dng = target is not None and target.suffix.lower() == ".dng" and task == "denoise" and not self.format
+        encoding = {"bit_depth": self.bit_depth, "quality": self.quality}
+        return Recipe(
+            task=task,
+            provider=self.provider,
+            threads=self.threads,
+            options=options if options.mask is None else replace(options, mask=mask_plane(options.mask)),
+            scale=scale,
+            crop=None if self.crop is None else checked_region(self.crop),
+            output=None if wants_dng else OutputFormat.named(self.format, target, **encoding),
+            develop_raws=target is not None and not wants_dng,
+            compress=compress,
+            max_pixels=MAX_PIXELS if self.max_megapixels is None else round(self.max_megapixels * 1e6),
+        )

@@ -1,0 +1,96 @@
+"""Denoises or upscales files. One photo and a whole shoot take the same path."""
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from metol.batch.finding import destination, find_sources
+from metol.batch.isolation import Caller, IsolatedCaller
+from metol.batch.leftovers import remove_leftovers
+from metol.batch.local import run_locally
+from metol.batch.planning import Planner
+from metol.batch.recipe import Task
+from metol.batch.report import BatchReport, Outcome, Tracker
+from metol.batch.request import Request
+from metol.errors import UsageError
+from metol.tasks.blending import Mask
+from metol.tasks.denoise import DenoiseOptions
+
+Place = str | os.PathLike[str]
+
+
+def denoise_files(
+    inputs: Place | Iterable[Place],
+    output: Place | None = None,
+    *,
+    strength: float = 100,
+    detail: float = 0,
+    sigma: float | None = None,
+    mask: Mask | None = None,
+    compress: bool = True,
+    **options: Any,
+) -> BatchReport:
+    """Do what `metol denoise` does: raws become DNGs, and other photos TIFFs unless `format` says otherwise.
+
+    A photo that fails is an outcome in the report, and the rest go on. A fault that concerns all of them, such as a
+    wrong option or a broken model, is raised.
+
+    Args:
+        inputs: Files and folders.
+        output: A folder or, for one photo, a file. None puts each result beside its source.
+        strength, detail, sigma, mask: As for `denoise`.
+        compress: Whether DNGs are compressed, which loses nothing.
+        **options: The command's other options: `model`, `provider`, `threads`, `crop`, `compare`, `format`,
+            `bit_depth`, `quality`, `max_megapixels`, `recursive`, `overwrite`, `min_iso`, `min_rating`, `dry_run` and
+            `cluster`. Also `progress`, a function that is called with a `BatchProgress` on the calling thread, and
+            that may raise `Cancelled` to stop the batch.
+    """
+    look = DenoiseOptions(strength, detail, sigma, mask)
+    return _run("denoise", inputs, output, Request(**options), look, None, compress)
+
+
+def upscale_files(
+    inputs: Place | Iterable[Place], output: Place | None = None, *, scale: int | None = None, **options: Any
+) -> BatchReport:
+    """Do what `metol upscale` does. `scale` is as for `upscale`, and the rest as for `denoise_files`."""
+    return _run("upscale", inputs, output, Request(**options), DenoiseOptions(), scale, compress=True)
+
+
+def _run(
+    task: Task,
+    inputs: Place | Iterable[Place],
+    output: Place | None,
+    request: Request,
+    look: DenoiseOptions,
+    scale: int | None,
+    compress: bool,
+) -> BatchReport:
+    started = time.perf_counter()
+    paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(given) for given in inputs]
+    if not paths:
+        raise UsageError("no photos were given")
+    place = destination(output, paths)
+    recipe = request.recipe(task, place.file, look, scale, compress)
+    sources = find_sources(paths, place.folder, recursive=request.recursive)
+    other_inputs = [Path(look.mask)] if isinstance(look.mask, str | os.PathLike) else []
+    target_folders = [source.target_folder for source in sources]
+    tracker = Tracker(request.progress)
+    with IsolatedCaller() if len(sources) > 1 else Caller() as reader:
+        recipe, jobs = Planner(request, reader, tracker).plan(recipe, sources, place.file, other_inputs)
+        if request.dry_run:
+            for job in jobs:
+                tracker.record(Outcome(job.source, "planned", job.target))
+        else:
+            remove_leftovers(target_folders)
+            if jobs and request.cluster:
+                from metol.batch.cluster import run_on_cluster
+
+                reader.close()
+                run_on_cluster(request.cluster, recipe, jobs, tracker)
+            elif jobs:
+                run_locally(recipe, jobs, reader, tracker)
+            remove_leftovers(target_folders)  # A worker may have died meanwhile.
+    outcomes = tuple(tracker.outcomes[source.path] for source in sources if source.path in tracker.outcomes)
+    return BatchReport(outcomes, tracker.provider, time.perf_counter() - started)

@@ -1,0 +1,54 @@
+"""What can be learnt about a file without decoding it, and which files a batch wants."""
+
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from metol.batch.finding import Source
+from metol.batch.stamps import Stamp, digest
+from metol.errors import PhotoError
+from metol.imaging.metadata import read_summary
+from metol.imaging.raw.detect import is_raw
+
+
+@dataclass(frozen=True)
+class Facts:
+    raw: bool
+    iso: int | None = None
+    rating: int | None = None
+    made_by: str | None = None
+    """The task, if this is one of our results."""
+    stamp: Stamp | None = None
+
+
+def survey(path: Path, with_metadata: bool = True) -> Facts:
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise PhotoError(f"{path}: is neither a file nor a folder that can be listed")
+    if not with_metadata:
+        return Facts(is_raw(path))
+    summary = read_summary(path)
+    made_by = summary.record.get("Task", "").removeprefix("raw") or None
+    return Facts(is_raw(path), summary.iso, summary.rating, made_by, Stamp.parse(summary.record.get("Stamp", "")))
+
+
+def own_results(found: Mapping[Source, Facts], task: str) -> set[Source]:
+    """The results to pass over. Denoised photos are still there to be upscaled, where their sources are not."""
+    names = {digest(source.path.name) for source in found}
+    return {
+        source
+        for source, facts in found.items()
+        if (facts.made_by == task and not source.named)
+        or (facts.stamp and facts.stamp.name in names and facts.stamp.name != digest(source.path.name))
+    }
+
+
+def unwanted(facts: Facts, min_iso: int | None, min_rating: int | None) -> str | None:
+    """Why the filters leave a photo out, if they do."""
+    if min_iso and facts.iso is None:
+        return "it has no ISO in its metadata"
+    if min_iso and facts.iso is not None and facts.iso < min_iso:
+        return f"ISO {facts.iso} is below {min_iso}"
+    if min_rating is not None and (facts.rating or 0) < min_rating:
+        return f"its rating of {facts.rating or 0} is below {min_rating}"
+    return None

@@ -1,0 +1,156 @@
+"""Shows a batch: results on standard output; progress, warnings and failures on standard error."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+
+from metol.batch.report import BatchProgress, BatchReport, Outcome
+
+_INTERRUPTED = 130
+_SECONDS_BETWEEN_LINES = 10
+
+
+def run_displayed(run: Callable[..., BatchReport], *, as_json: bool, **options: Any) -> None:
+    """Run a batch, and exit with its status."""
+    try:
+        with ExitStack() as stack:
+            display = _Bar(as_json, stack) if sys.stderr.isatty() else _Lines(as_json)
+            stack.enter_context(_warnings_on(display))
+            stack.enter_context(_terminate_as_interrupt())
+            report = run(progress=display.update, **options)
+    except KeyboardInterrupt:
+        click.echo("metol: stopped; run the same command to go on from here", err=True)
+        sys.exit(_INTERRUPTED)
+    if as_json:
+        click.echo(json.dumps(report.as_dict(), indent=2))
+    if len(report.outcomes) != 1 or report.count("done"):
+        click.echo(_summary(report, options["dry_run"]), err=True)
+    sys.exit(1 if report.count("failed") else 0)
+
+
+class _Lines:
+    """Plain lines, for a log or a pipe."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._next_line = 0.0
+        self._finished = 0
+
+    def update(self, progress: BatchProgress) -> None:
+        if progress.outcome:
+            self._tell(progress.outcome)
+        self._show(progress)
+
+    def say(self, text: str, *, err: bool = True) -> None:
+        # A result's path keeps its very bytes, for the next program in a pipe.
+        click.echo(_printable(text) if err else os.fsencode(text), err=err)
+
+    def _tell(self, outcome: Outcome) -> None:
+        if outcome.status == "failed":
+            self.say(f"metol: {outcome.reason}")
+        elif outcome.status == "skipped":
+            self.say(f"skipped {outcome.reason}")
+        elif not self._as_json:
+            self.say(
+                f"{outcome.source} -> {outcome.target}" if outcome.status == "planned" else str(outcome.target),
+                err=False,
+            )
+
+    def _show(self, progress: BatchProgress) -> None:
+        now, advanced = time.monotonic(), progress.finished > self._finished
+        due = progress.current is not None and now >= self._next_line
+        if (due or advanced) and progress.finished < progress.total:
+            self._next_line, self._finished = now + _SECONDS_BETWEEN_LINES, progress.finished
+            self.say(_status(progress))
+
+
+class _Bar(_Lines):
+    """One line that is redrawn, for a terminal. It leaves with `stack`."""
+
+    def __init__(self, as_json: bool, stack: ExitStack) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+        super().__init__(as_json)
+        columns = SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(
+            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4
+        )
+        self._task = self._bar.add_task("Preparing", total=None)
+        stack.enter_context(self._bar)
+
+    def say(self, text: str, *, err: bool = True) -> None:
+        if err or sys.stdout.isatty():
+            self._bar.console.out(_printable(text), highlight=False)
+        else:
+            super().say(text, err=False)
+
+    def _show(self, progress: BatchProgress) -> None:
+        if progress.total:
+            self._bar.update(self._task, total=1, completed=progress.share, description=_printable(_status(progress)))
+
+
+def _status(progress: BatchProgress) -> str:
+    parts = [f"{progress.finished} of {progress.total} photos" if progress.total > 1 else f"{progress.share:.0%}"]
+    if progress.provider:
+        parts.append(f"on {progress.provider}")
+    if progress.seconds_left is not None:
+        parts.append(f"{_duration(progress.seconds_left)} left")
+    return ", ".join(parts) + (f": {progress.current.name}" if progress.current else "")
+
+
+def _summary(report: BatchReport, dry_run: bool) -> str:
+    worked = f"{report.count('planned')} to do" if dry_run else f"{report.count('done')} done"
+    counts = f"{worked}, {report.count('skipped')} skipped, {report.count('failed')} failed"
+    lines = [counts + (f" in {_duration(report.seconds)}, on {report.provider}" if report.provider else "")]
+    if len(report.outcomes) > 1:  # After an hour, the first mention has long scrolled away.
+        lines += [f"  failed: {_printable(str(photo.source))}" for photo in report.outcomes if photo.status == "failed"]
+    return "\n".join(lines)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold line breaks and terminal commands."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+@contextmanager
+def _warnings_on(display: _Lines) -> Iterator[None]:
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            display.say(f"warning: {record.getMessage()}")
+
+    log, handler = logging.getLogger("metol"), Handler(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """Clean up after `kill` or a shutdown as after Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,43 @@
+from typing import Any
+
+import click
+
+from metol.cli.photo_options import photo_options
+
+_PERCENT = click.FloatRange(0, 100)
+
+
+@click.command("denoise")
+@click.option(
+    "--strength",
+    type=_PERCENT,
+    default=100,
+    metavar="0..100",
+    help="0 is the source, 100 the full result, the default.",
+)
+@click.option("--detail", type=_PERCENT, default=0, metavar="0..100", help="Give back this much of the lost texture.")
+@click.option(
+    "--sigma",
+    type=click.FloatRange(0, 255),
+    metavar="0..255",
+    help="The noise level, for a model that takes one.  [default: estimated]",
+)
+@click.option("--mask", metavar="FILE", help="Denoise only where this grey picture is white.")
+@click.option("--uncompressed", "compress", flag_value=False, default=True, help="Write DNGs without compression.")
+@photo_options
+def command(**options: Any) -> None:
+    """Remove noise from photos and raw files.
+
+    INPUT is a file or a folder. photo.jpg gives photo_denoise.tif, and a raw gives a DNG. Running the same command
+    again does only what is not done yet.
+
+    \b
+    Examples:
+      metol denoise photo.jpg
+      metol denoise photo.jpg --crop 2000,1200,800,600 --compare trial.png
+      metol denoise wedding/ -o clean/ --min-iso 1600
+    """
+    from metol.batch.run import denoise_files
+    from metol.cli.batch_display import run_displayed
+
+    run_displayed(denoise_files, **options)

@@ -1,0 +1,48 @@
+"""Limits a result to a strength and a mask, by mixing the source back in."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from metol.imaging.photo import Photo, quantise, unit_values
+from metol.tasks.arrays import photo_of
+from metol.tasks.bands import Rows, Sink
+
+Mask = str | os.PathLike[str] | ArrayLike
+
+
+def mask_plane(mask: Mask) -> NDArray[Any]:
+    """A mask as one upright plane. Of a cut-out that is its alpha; of any other picture, its brightness."""
+    if isinstance(mask, str | os.PathLike):
+        from metol.imaging.reading import read_photo
+
+        picture = read_photo(Path(mask))
+    else:
+        array = np.asarray(mask)
+        picture = photo_of(array * np.uint8(255) if array.dtype == bool else array, "mask")
+    if picture.alpha is not None and picture.alpha.min() < picture.alpha.max():
+        return picture.alpha
+    if picture.channels == 1:
+        return picture.pixels[..., 0]
+    return quantise(unit_values(picture.pixels).mean(axis=2), picture.pixels.dtype)
+
+
+def blending(source: Photo, strength: float, mask: NDArray[Any] | None, sink: Sink) -> Sink:
+    """A sink that moves rows linearly from the source, at a weight of 0, to the result, at 1."""
+    if strength == 1 and mask is None:
+        return sink
+
+    def blend(top: int, rows: Rows) -> None:
+        bottom = top + len(rows)
+        original = unit_values(source.pixels[top:bottom])
+        if source.pixels.dtype.kind != "f":
+            np.clip(rows, 0, 1, out=rows)  # The blend is towards the result as it would be saved.
+        rows -= original
+        rows *= strength if mask is None else strength * unit_values(mask[top:bottom, :, None]).clip(0, 1)
+        rows += original
+        sink(top, rows)
+
+    return blend

@@ -1,0 +1,216 @@
+import os
+import shutil
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import metol
+from benchmarks.batch import write_raw
+from metol.batch import workshop
+from metol.batch.run import denoise_files, upscale_files
+from metol.tasks import denoise
+from tests.batch.decoders import crashes_on_cursed
+from tests.batch.shoots import assert_halved, halving_model, names_in, write_photo, write_truncated
+from tests.tasks.small_models import affine, package, repeats
+
+
+@pytest.fixture
+def run(tmp_path):
+    return partial(denoise_files, model=halving_model(tmp_path), provider="cpu")
+
+
+@pytest.fixture
+def shoot(tmp_path):
+    (tmp_path / "shoot").mkdir()
+    return tmp_path / "shoot"
+
+
+def fates(report):
+    return {
+        outcome.source.name: (outcome.status, outcome.target and outcome.target.name) for outcome in report.outcomes
+    }
+
+
+def test_bad_files_are_named_and_other_files_passed_over(run, shoot):
+    good = [write_photo(shoot / "Hochzeit_ü_婚礼.JPG"), write_photo(shoot / "z.png", 1, rating=2)]
+    write_truncated(shoot / "cut.jpg")
+    (shoot / "empty.tif").touch()
+    (shoot / "gone.jpg").symlink_to("nowhere.jpg")
+    os.mkfifo(shoot / "pipe.jpg")
+    for other in (".hidden.jpg", "folder.jpg/inside.jpg", "animation.gif"):
+        write_photo(shoot / other)
+    report = run(shoot)
+    assert fates(report) == {
+        "Hochzeit_ü_婚礼.JPG": ("done", "Hochzeit_ü_婚礼_denoise.tif"),
+        "z.png": ("done", "z_denoise.tif"),
+    } | dict.fromkeys(["cut.jpg", "empty.tif", "gone.jpg", "pipe.jpg"], ("failed", None))
+    assert all(outcome.source.name in outcome.reason for outcome in report.outcomes if outcome.status == "failed")
+    for source in good:
+        assert_halved(source, shoot / f"{source.stem}_denoise.tif")
+
+
+def test_a_crashing_decoder_costs_one_photo_even_when_that_is_all_there_is_left(run, shoot, monkeypatch):
+    monkeypatch.setattr(workshop, "load", crashes_on_cursed)
+    for name in ("a.png", "cursed.png", "z.png"):
+        write_photo(shoot / name)
+    for good in ("done", "skipped"):
+        report = run(shoot)
+        assert [outcome.status for outcome in report.outcomes] == [good, "failed", good]
+        assert "cursed.png: the decoder crashed" in report.outcomes[1].reason
+
+
+def test_a_tree_is_mirrored_without_entering_the_output(run, shoot):
+    for name in ("a.png", "day 1/a.png", "day 1/night/b.png", ".trash/c.png", "out/old.png"):
+        write_photo(shoot / name)
+    (shoot / "day 1/loop").symlink_to(shoot)
+    run([shoot, shoot / "day 1/../a.png"], shoot / "out", recursive=True)
+    assert names_in(shoot / "out") == ["a_denoise.tif", "day 1/a_denoise.tif", "day 1/night/b_denoise.tif", "old.png"]
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_photos_with_one_stem_keep_their_own_results_from_run_to_run(run, shoot, overwrite):
+    write_photo(shoot / "a.png", 1)
+    run(shoot)
+    write_photo(shoot / "a.jpg", 2)
+    expected = {"a.jpg": ("done", "a_denoise_1.tif"), "a.png": ("skipped", "a_denoise.tif")}
+    assert fates(run(shoot, overwrite=overwrite)) == expected
+    (shoot / "a_denoise.tif").unlink()
+    expected = {"a.jpg": ("skipped", "a_denoise_1.tif"), "a.png": ("done", "a_denoise.tif")}
+    assert fates(run(shoot, overwrite=overwrite)) == expected
+    assert_halved(shoot / "a.png", shoot / "a_denoise.tif")
+
+
+@pytest.mark.parametrize("format", ["tiff", "png", "jpeg", "webp"])
+def test_what_is_done_is_skipped_even_after_a_move(run, shoot, format):
+    source = write_photo(shoot / "a.png")
+    assert run(source, format=format).count("done") == 1
+    moved = shutil.copytree(shoot, shoot.with_name("moved"), copy_function=shutil.copyfile)
+    assert run(source, format=format, threads=1).count("skipped") == 1
+    assert run(moved / "a.png", format=format).count("skipped") == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "source",
+        "model",
+        {"strength": 50},
+        {"detail": 5},
+        {"bit_depth": 8},
+        {"crop": (0, 0, 8, 8)},
+        {"mask": np.ones((24, 32))},
+    ],
+)
+def test_any_change_is_done_anew_under_a_numbered_name(run, shoot, tmp_path, change):
+    source = write_photo(shoot / "a.tif")
+    first = run(source).outcomes[0].target
+    before, status = first.read_bytes(), source.stat()
+    if change == "source":
+        os.utime(write_photo(source, seed=1), ns=(status.st_atime_ns, status.st_mtime_ns))
+    elif change == "model":
+        package(tmp_path, model=affine(0.6))
+    assert fates(run(source, **change if isinstance(change, dict) else {})) == {"a.tif": ("done", "a_denoise_1.tif")}
+    assert first.read_bytes() == before
+
+
+def test_overwrite_replaces_what_is_in_the_way_but_never_a_source(run, shoot):
+    sources = [write_photo(shoot / name, seed) for seed, name in enumerate(["a.png", "a_denoise.tif", "b.png"])]
+    (shoot / "b_denoise.tif").write_text("in the way")
+    before = [source.read_bytes() for source in sources]
+    targets = [outcome.target for outcome in run(sources, overwrite=True).outcomes]
+    assert [target.name for target in targets] == ["a_denoise_1.tif", "a_denoise_2.tif", "b_denoise.tif"]
+    assert [source.read_bytes() for source in sources] == before
+    assert_halved(sources[2], targets[2])
+
+
+def test_the_longest_name_still_gets_a_result(run, shoot):
+    source = write_photo(shoot / ("é" * 125 + ".png"))
+    assert_halved(source, run(source).outcomes[0].target)
+
+
+def test_results_are_passed_over_unless_they_are_the_next_steps_only_input(run, shoot, tmp_path):
+    enlarge = partial(upscale_files, model=package(tmp_path, "upscale", name="up", model_x4=repeats(4)), provider="cpu")
+    source = write_photo(shoot / "a.png")
+    result = run(shoot).outcomes[0].target
+    assert fates(run([source, result])) == {"a.png": ("skipped", result.name), result.name: ("skipped", None)}
+    assert fates(enlarge(shoot, dry_run=True)) == {"a.png": ("planned", "a_upscale-4x.tif")}
+    source.unlink()
+    assert fates(run(shoot)) == {}
+    assert fates(enlarge(shoot)) == {result.name: ("done", "a_denoise_upscale-4x.tif")}
+
+
+@pytest.mark.parametrize(
+    ("filters", "taken"),
+    [
+        ({"min_iso": 3200}, "bc"),
+        ({"min_rating": 3}, "ac"),
+        ({"min_rating": 0}, "acd"),
+        ({"min_iso": 1, "min_rating": 5}, "c"),
+    ],
+)
+def test_filters_and_a_dry_run(run, shoot, filters, taken):
+    for name, iso, rating in (("a", 100, 3), ("b", 3200, -1), ("c", 12800, 5), ("d", None, None)):
+        write_photo(shoot / f"{name}.jpg", iso=iso, rating=rating)
+    report = run(shoot, shoot / "out", dry_run=True, **filters)
+    assert "".join(outcome.source.stem for outcome in report.outcomes if outcome.status == "planned") == taken
+    assert report.count("skipped") == 4 - len(taken)
+    assert not (shoot / "out").exists()
+
+
+def test_the_model_loads_once_and_progress_adds_up(run, shoot, monkeypatch):
+    loads, moments, open_network = [], [], denoise.open_network
+    monkeypatch.setattr(
+        denoise, "open_network", lambda *given, **named: loads.append(1) or open_network(*given, **named)
+    )
+    for index in range(4):
+        write_photo(shoot / f"{index}.png")
+    report = run(shoot, progress=lambda moment: moments.append((moment, threading.current_thread())))
+    assert len(loads) == 1
+    assert {thread for _, thread in moments} == {threading.current_thread()}
+    assert tuple(moment.outcome for moment, _ in moments if moment.outcome) == report.outcomes
+    shares, last = [moment.share for moment, _ in moments], moments[-1][0]
+    assert shares == sorted(shares)
+    assert (last.finished, last.total, last.share, last.seconds_left, last.provider) == (4, 4, 1, 0, "cpu")
+
+
+def test_cancelling_keeps_whole_results_and_nothing_else(run, shoot):
+    def stop_at_the_third(moment):
+        if moment.current and moment.current.stem == "2":
+            raise metol.Cancelled
+
+    for index in range(5):
+        write_photo(shoot / f"{index}.png")
+    with pytest.raises(metol.Cancelled):
+        run(shoot, shoot / "out", progress=stop_at_the_third)
+    assert names_in(shoot / "out") == ["0_denoise.tif", "1_denoise.tif"]
+
+
+def test_only_the_temporary_files_of_dead_processes_are_removed(run, shoot):
+    living, dead = shoot / f".{os.getpid()}-ab.metol-part", shoot / ".99999999-ab.metol-part"
+    living.touch()
+    dead.touch()
+    run(write_photo(shoot / "a.png"))
+    assert living.exists() and not dead.exists()
+
+
+def test_raws_and_developed_photos_mix(run, shoot):
+    write_photo(shoot / "a.jpg")
+    write_raw(shoot / "a.dng", 64, 96)
+    expected = {"a.dng": "a_raw-denoise.dng", "a.jpg": "a_denoise.png"}
+    for status in ("done", "skipped"):
+        assert fates(run(shoot, format="png")) == {name: (status, target) for name, target in expected.items()}
+    (again,) = denoise_files(shoot / "a_raw-denoise.dng").outcomes
+    assert again.status == "skipped" and "denoised already" in again.reason
+
+
+def test_a_raw_can_be_tried_developed_and_enlarged(shoot, tmp_path):
+    source = write_raw(shoot / "a.dng", 64, 96)
+    denoise_files(source, shoot / "trial.jpg", crop=(10, 20, 40, 30), compare=shoot / "both.png")
+    with Image.open(shoot / "trial.jpg") as trial, Image.open(shoot / "both.png") as both:
+        assert trial.size == (40, 30) and both.width >= 80
+    upscale_files(source, model=package(tmp_path, "upscale", model_x2=repeats(2)))
+    assert tifffile.imread(shoot / "a_upscale-2x.tif").shape == (128, 192, 3)

@@ -36,7 +36,9 @@ class Share:
 class Assignment:
     """The work of sharing out one graph with fixed shapes."""
 
-    def __init__(self, model: ir.Model, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, model: ir.Model, candidates: Sequence[Candidate], notes: Sequence[str] = ()) -> None:
+        """`notes` say why other delegates are not among the candidates."""
+        self._notes = notes
         self._model = model
         self._candidates = candidates
         self._graph = Dependencies(model)
@@ -119,7 +121,10 @@ class Assignment:
 
     def _stage(self, share: Share, number: int) -> Stage:
         runner, boundary = self._compiled[share]
-        return make_stage(share.candidate.delegate, share.nodes, runner, boundary, number, self.explain(share.nodes))
+        reasons = [*self._notes, *self.explain(share.nodes)]
+        if share.candidate.delegate.name == "custom":
+            reasons = ["a custom operator is registered"]
+        return make_stage(share.candidate.delegate, share.nodes, runner, boundary, number, reasons)
 
 
 def boundary_of(model: ir.Model) -> Boundary:

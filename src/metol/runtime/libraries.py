@@ -1,4 +1,4 @@
-"""The only place that imports ONNX Runtime and OpenVINO, because both report usage unless told first."""
+"""Imports ONNX Runtime and OpenVINO with their telemetry off: both report usage unless told before they load."""
 
 import os
 from functools import cache

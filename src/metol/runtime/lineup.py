@@ -50,7 +50,6 @@ class Lineup:
         for delegate in context._delegates:
             self._add_guarded(delegate, context._once(id(delegate), _starter(delegate, context)))
         choice = Choice(provider, tuning.hints, context._device_ids)
-        self.notes.extend(f"{name} is passed over: {why}" for name, why in choice.passed_over.items())
         for accelerator in choice.accelerators:
             self._add_accelerator(accelerator)
         self._wants_native = provider == "native" or (provider != "cpu" and _has(model.graph, _CONVOLUTIONS))

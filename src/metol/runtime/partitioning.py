@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
+from metol.graph.values import all_inputs
+
 
 class Dependencies:
     """Which values each node of a sorted graph reads, counting those that its subgraphs capture."""
@@ -13,7 +15,7 @@ class Dependencies:
         self._model = model
         self.nodes = list(model.graph)
         self._position = {node: position for position, node in enumerate(self.nodes)}
-        self._reads = {node: _values_read(node) for node in self.nodes}
+        self._reads = {node: all_inputs(node) for node in self.nodes}
         self._readers: dict[ir.Value, list[ir.Node]] = defaultdict(list)
         for node, values in self._reads.items():
             for value in values:
@@ -82,21 +84,3 @@ class Dependencies:
             name=self._model.graph.name or "partition",
         )
         return ir.Model(view.clone(), ir_version=self._model.ir_version)
-
-
-def _values_read(node: ir.Node) -> list[ir.Value]:
-    values = list(node.inputs)
-    for attribute in node.attributes.values():
-        if attribute.type in (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS):
-            subgraphs = [attribute.value] if attribute.type == ir.AttributeType.GRAPH else attribute.value
-            for subgraph in subgraphs:
-                inner = [*subgraph.outputs, *(value for child in subgraph for value in _values_read(child))]
-                values.extend(value for value in inner if not _is_defined_in(value, subgraph))
-    return [value for value in dict.fromkeys(values) if value is not None]
-
-
-def _is_defined_in(value: ir.Value, graph: ir.Graph) -> bool:
-    producer = value.producer()
-    if producer is not None:
-        return producer.graph is graph
-    return value.graph is graph and (value.is_graph_input() or value.is_initializer())

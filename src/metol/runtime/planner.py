@@ -77,7 +77,7 @@ class Planner:
     def _make(self, shapes: Shapes, per_node: bool) -> Plan:
         model = self._specialise(shapes)
         candidates = self._lineup.candidates(per_node)
-        assignment = Assignment(model, candidates)
+        assignment = Assignment(model, candidates, self._lineup.notes)
         if not per_node:
             shares = assignment.settle()
             if [share.candidate for share in shares] == [candidates[-1]]:

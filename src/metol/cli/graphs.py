@@ -1,0 +1,169 @@
+"""What `run`, `inspect` and `bench` share: naming a graph, and opening sessions on it under the user's settings."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from metol.cli.options import threads_option
+from metol.errors import RunError, UsageError
+
+if TYPE_CHECKING:
+    from metol.runtime.session import Session
+    from metol.store.package import Package
+
+
+def _parse_sizes(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, list[int]]:
+    sizes = {}
+    for text in texts:
+        name, _, numbers = text.rpartition("=")
+        parts = numbers.lower().replace("x", ",").split(",") if numbers else []
+        is_well_formed = name and all(part.strip().isdecimal() and len(part) < 19 for part in parts)
+        if not is_well_formed or (parameter.name == "dimensions" and len(parts) != 1):
+            raise click.BadParameter(f"{text!r} is not {parameter.metavar}")
+        sizes[name] = [int(part) for part in parts]
+    return sizes
+
+
+shape_option = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="INPUT=1x3x512x512",
+    callback=_parse_sizes,
+    help="An input's shape.  [default: one 256×256 picture, or one sequence of 128]",
+)
+input_option = click.option(
+    "-i",
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME=FILE.npy",
+    help="An input's values. A model's only input needs no NAME=, nor does a .npz file of named arrays.",
+)
+_GRAPH_OPTIONS = (
+    click.argument("model"),
+    click.option("--graph", "stem", metavar="NAME", help="Which graph of a package that has several."),
+    click.option("--signature", metavar="NAME", help="Which signature of a TFLite model."),
+    click.option(
+        "--dim", "dimensions", multiple=True, metavar="NAME=SIZE", callback=_parse_sizes, help="Fix a named dimension."
+    ),
+    click.option("--optimization", type=click.Choice(["all", "basic", "disabled"]), help="[default: the model's]"),
+    threads_option,
+)
+
+
+class Graph:
+    """One imported graph, from a model's id, package, folder or file."""
+
+    def __init__(
+        self,
+        model: str,
+        stem: str | None,
+        signature: str | None,
+        dimensions: Mapping[str, list[int]],
+        optimization: str | None,
+        threads: int | None,
+    ) -> None:
+        from metol.importers.loading import load_model
+        from metol.store.resolve import locate_model, require_known_backend
+        from metol.store.settings import load_settings
+
+        self.settings = load_settings()
+        self.settings.require_enabled()
+        self.package = locate_model(model, self.settings)
+        require_known_backend(self.package)
+        stem = _choose_stem(self.package, stem)
+        self.label = self.package.label if len(self.package.stems) < 2 else f"{self.package.label} ({stem})"
+        self.hints = self.package.hints(stem)
+        self.model = load_model(self.package.graph(stem), signature=signature, name=self.label)
+        self._dimensions = {name: size for name, (size,) in dimensions.items()}
+        self._optimization = optimization
+        self._threads = threads or self.settings.threads
+
+    @contextmanager
+    def session(self, provider: str | None) -> Iterator[Session]:
+        from metol.runtime.context import Context
+        from metol.runtime.session import Session
+
+        with (
+            Context(self._threads, device_ids=self.settings.device_ids) as context,
+            Session(
+                self.model,
+                provider or self.settings.provider,
+                context=context,
+                optimization=self._optimization,
+                dimensions=self._dimensions,
+                hints=self.hints,
+                name=self.label,
+            ) as session,
+        ):
+            yield session
+
+
+def graph_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the MODEL argument and its options. The command gets a `Graph` in their place."""
+
+    @functools.wraps(command)
+    def with_graph(**options: Any) -> None:
+        names = ("model", "stem", "signature", "dimensions", "optimization", "threads")
+        command(Graph(*(options.pop(name) for name in names)), **options)
+
+    decorated: Callable[..., None] = with_graph
+    for option in reversed(_GRAPH_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def read_feeds(session: Session, arguments: Sequence[str]) -> tuple[dict[str, Any], list[Path]]:
+    """The feeds that the --input arguments name, and the files that they came from."""
+    from metol.runtime.array_files import read_arrays
+
+    names = [info.name for info in session.inputs]
+    feeds: dict[str, Any] = {}
+    paths = []
+    for argument in arguments:
+        name, path = _split_input(argument, names)
+        paths.append(path)
+        loaded = read_arrays(path)
+        if not isinstance(loaded, dict):
+            if name is None and len(names) != 1:
+                raise UsageError(f"say which input {path} is, as NAME={path}; the model has {', '.join(names)}")
+            loaded = {names[0] if name is None else name: loaded}
+        elif name is not None:
+            if name not in loaded and len(loaded) != 1:
+                raise RunError(f"{path} has no array {name!r}, only {', '.join(loaded) or 'none'}")
+            loaded = {name: loaded.get(name, next(iter(loaded.values())))}
+        if repeated := feeds.keys() & loaded.keys():
+            raise UsageError(f"input {repeated.pop()!r} is given twice")
+        feeds |= loaded
+    return feeds, paths
+
+
+def refuse_overwriting(target: Path, graph: Graph, sources: Sequence[Path]) -> None:
+    package = graph.package
+    graphs = [package.path / f"{stem}.onnx" for stem in package.stems]
+    for source in (package.path, package.path / "config.json", *graphs, *sources):
+        if target.exists() and source.exists() and target.samefile(source):
+            raise UsageError(f"{target} is one of this command's inputs, so it will not be overwritten")
+
+
+def _split_input(argument: str, names: Sequence[str]) -> tuple[str | None, Path]:
+    # Both a tensor's name and a file's may hold "=".
+    name = max((name for name in names if argument.startswith(f"{name}=")), key=len, default=None)
+    if name is None and "=" in argument and not Path(argument).exists():
+        name = argument.partition("=")[0]
+    return name, Path(argument if name is None else argument[len(name) + 1 :]).expanduser()
+
+
+def _choose_stem(package: Package, stem: str | None) -> str:
+    if stem is not None:
+        return stem.removesuffix(".onnx")
+    if len(package.stems) > 1:
+        raise UsageError(f"{package.label} has several graphs; choose one with --graph: {', '.join(package.stems)}")
+    return package.stems[0] if package.stems else "model"

@@ -1,0 +1,68 @@
+"""The state of every provider on this machine."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from metol.errors import NotSupported, ProviderError
+from metol.runtime.libraries import import_onnxruntime
+from metol.runtime.providers.installed import install_commands, is_installed
+from metol.runtime.providers.probe import probe
+from metol.runtime.providers.table import ACCELERATORS, CPU, Provider, device_id, third_party_providers
+
+_SYSTEMS = {"linux": "Linux", "darwin": "macOS", "win32": "Windows", "android": "Android"}
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    title: str
+    # "works", "fails", "not installed" or "other system"
+    state: str
+    detail: str
+    device_id: int | None = None
+    hardware: bool = False
+    install: list[str] = field(default_factory=list)
+
+
+def survey(device_ids: Mapping[str, int], *, refresh: bool = False) -> list[Status]:
+    accelerators = (*third_party_providers(), *ACCELERATORS)
+    return [_native(), _cpu(), *(_accelerator(provider, device_ids, refresh) for provider in accelerators)]
+
+
+def _native() -> Status:
+    from metol.runtime.context import Context
+    from metol.runtime.delegates.native import NativeDelegate
+
+    title = "Metol's CPU kernels"
+    with Context() as context:
+        try:
+            NativeDelegate().start(context)
+        except NotSupported as error:
+            return Status("native", title, "fails", str(error))
+        return Status("native", title, "works", context.instruction_set)
+
+
+def _cpu() -> Status:
+    try:
+        return Status(CPU.name, CPU.title, "works", f"version {import_onnxruntime().__version__}")
+    except ProviderError as error:
+        return Status(CPU.name, CPU.title, "fails", str(error))
+
+
+def _accelerator(provider: Provider, device_ids: Mapping[str, int], refresh: bool) -> Status:
+    name, title = provider.name, provider.title
+    if not provider.suits_this_system:
+        return Status(name, title, "other system", " or ".join(_SYSTEMS[system] for system in provider.platforms))
+    if not (is_installed(provider) or _is_built_in(provider)):
+        package = provider.packages[0]
+        return Status(name, title, "not installed", f"needs {package}", install=install_commands(package))
+    device = device_id(provider, device_ids)
+    result = probe(provider, device, retry_failure=True, refresh=refresh)
+    return Status(name, title, "works" if result.works else "fails", result.detail, device, result.hardware)
+
+
+def _is_built_in(provider: Provider) -> bool:
+    try:
+        return provider.execution_provider in import_onnxruntime().get_available_providers()
+    except ProviderError:
+        return False

@@ -27,7 +27,7 @@ class TiffEncoder:
     def __init__(self, file: BinaryIO, picture: Picture) -> None:
         self._file = file
         self._picture = picture
-        self._order: Any = ">" if picture.metadata.big_endian else "<"
+        self._order: Any = ">" if picture.metadata.big_endian and picture.dtype.kind != "f" else "<"
         self._head = tagged(self._stub(big=False), picture.metadata, picture.path)
         self._big_head = b""
         # Deflate can grow noise a little.

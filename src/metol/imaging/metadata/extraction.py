@@ -42,7 +42,8 @@ def read_metadata(path: Path, defaults: xmp.Properties | None = None) -> Metadat
             iptc = tuple(freeze(datum) for datum in image.iptcData() if datum.count())
             properties = xmp.copy(image.xmpData())
             comment = as_text(image.comment().encode(errors="surrogateescape"))
-            big_endian = image.byteOrder() == exiv2.ByteOrder.bigEndian
+            has_maker_note = "Exif.Photo.MakerNote" in image.exifData()
+            big_endian = has_maker_note and image.byteOrder() == exiv2.ByteOrder.bigEndian
         with _tolerating(complaints):
             xmp.assign(properties, {key: text for key, text in (defaults or {}).items() if key not in properties})
             if (sidecar := _read_sidecar(path)) is not None:

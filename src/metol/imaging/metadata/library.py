@@ -1,6 +1,7 @@
 """The door to Exiv2, which is imported late, used by one thread at a time, and kept from printing."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,20 +68,29 @@ def open_image(content: Any) -> Any:
 
 def freeze(datum: Any) -> Tag:
     exiv2 = library()
-    value = datum.value()
-    if isinstance(value, exiv2.CommentValue) and value.charsetId() == exiv2.CommentValue.CharsetId.unicode:
-        return Tag(datum.key(), int(exiv2.TypeId.comment), value.toString())
+    key, kind, value = datum.key(), int(datum.typeId()), datum.value()
+    if isinstance(value, exiv2.CommentValue):
+        # UTF-16 follows the file's byte order, so it travels as text.
+        if value.charsetId() == exiv2.CommentValue.CharsetId.unicode and _is_unicode(str(value)):
+            return Tag(key, int(exiv2.TypeId.comment), str(value))
+        return Tag(key, UNDEFINED, bytes(value.data()))
     if isinstance(value, exiv2.StringValueBase):
-        kind = UNDEFINED if isinstance(value, exiv2.CommentValue) else int(datum.typeId())
-        return Tag(datum.key(), kind, bytes(value.data()))
-    return Tag(datum.key(), int(datum.typeId()), value.toString())
+        stored, text = bytes(value.data()), str(value)
+        is_whole = _is_unicode(text) and stored.removesuffix(b"\0") == text.encode()
+        return Tag(key, kind, text if is_whole else stored)
+    if kind == UNDEFINED and isinstance(value, exiv2.DataValue):
+        return Tag(key, kind, bytes(value.data()))
+    return Tag(key, kind, str(value))
 
 
 def thaw(tag: Tag) -> Any:
     exiv2 = library()
-    value = exiv2.Value.create(exiv2.TypeId(tag.kind))
     if isinstance(tag.value, bytes):
-        value.read(tag.value, exiv2.ByteOrder.littleEndian)
-    else:
-        value.read(tag.value)
+        return exiv2.DataValue(tag.value, exiv2.ByteOrder.littleEndian, exiv2.TypeId(tag.kind))
+    value = exiv2.Value.create(exiv2.TypeId(tag.kind))
+    value.read(tag.value)
     return value
+
+
+def _is_unicode(text: str) -> bool:
+    return not re.search(r"[\ud800-\udfff]", text)

@@ -10,7 +10,7 @@ class Tag(NamedTuple):
     kind: int
     """Exiv2's type number, which is TIFF's for EXIF."""
     value: str | bytes
-    """Exiv2's text form, or little-endian bytes where that would lose something."""
+    """Exiv2's text form, or the stored bytes where that would lose something."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Metadata:
     xmp: str = ""
     comment: str = ""
     big_endian: bool = False
-    """The source's byte order, on which some maker notes rely."""
+    """Whether there is a maker note that may rely on the source's big-endian byte order."""
 
     def text(self, key: str) -> str | None:
         for tag in self.exif + self.iptc:

@@ -11,10 +11,12 @@ import numpy as np
 from metol.errors import MetolError, PhotoError
 from metol.imaging.colour.management import is_usable, to_srgb
 from metol.imaging.colour.profiles import adobe_rgb_profile
+from metol.imaging.containers import heif, png
 from metol.imaging.formats.stored import Source, Stored
 from metol.imaging.limits import MAX_PIXELS
 from metol.imaging.metadata import Metadata, read_metadata
 from metol.imaging.metadata.model import SHORT, Tag
+from metol.imaging.metadata.regions import with_upright_regions
 from metol.imaging.orientation import upright
 from metol.imaging.photo import Photo, Pixels, bands, quantise, unit_values
 
@@ -37,11 +39,10 @@ _TITLES = {
 }
 _SIGNATURES = {
     "jpeg": (b"\xff\xd8\xff",),
-    "png": (b"\x89PNG\r\n\x1a\n",),
+    "png": (png.SIGNATURE,),
     "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     "jpegxl": (b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n"),
 }
-_BRANDS = {"avif": {b"avif", b"avis"}, "heif": {b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1"}}
 _COLOUR_SAMPLES = {"gray": 1, "rgb": 3, "cmyk": 4}
 
 
@@ -80,10 +81,7 @@ def _head(path: Path) -> bytes:
 def _format_of(head: bytes) -> str | None:
     if head[:4] == b"RIFF" and head[8:12] == b"WEBP":
         return "webp"
-    if head[4:8] == b"ftyp":
-        stated = {head[start : start + 4] for start in range(8, min(int.from_bytes(head[:4]), len(head)), 4)}
-        return next((name for name, brands in _BRANDS.items() if brands & stated), None)
-    return next((name for name, signatures in _SIGNATURES.items() if head.startswith(signatures)), None)
+    return next((name for name, starts in _SIGNATURES.items() if head.startswith(starts)), heif.format_of(head))
 
 
 def _decode(source: Source) -> Stored:
@@ -129,6 +127,7 @@ def assemble(path: Path, stored: Stored, metadata: Metadata) -> Photo:
         across, down = dpi[::-1] if orientation >= 5 else dpi
         if (across, down) != metadata.dpi:
             metadata = metadata.with_dpi(across, down)
+    metadata = with_upright_regions(metadata, orientation)
     alpha = None if alpha is None else upright(alpha, orientation)
     return Photo(upright(pixels, orientation), alpha, profile, metadata, orientation)
 

@@ -6,9 +6,12 @@ A model sees sRGB-encoded values in 0..1. Two things make room for the rest:
 - What still does not fit (values above 1, stray colours) goes round the model and is added back in linear light.
 """
 
+import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -46,6 +49,18 @@ class ModelColours:
         self._from_model = np.ascontiguousarray(np.linalg.inv(matrix).T, np.float32)
         self._overflows = self._mixes or not in_range
         self._is_direct = self._curve == SRGB_CURVE and not self._overflows
+
+    @property
+    def photo(self) -> Photo:
+        return self._photo
+
+    def part(self, pick: Callable[[Photo], Photo]) -> Self:
+        """The same mapping for some of the pixels, such as a crop, which alone might have chosen another."""
+        part = copy.copy(self)
+        part._photo = pick(self._photo)
+        is_filled = self._pixels is not self._photo.pixels
+        part._pixels = pick(replace(self._photo, pixels=self._pixels)).pixels if is_filled else part._photo.pixels
+        return part
 
     def forward(self, top: int, bottom: int) -> Floats:
         """These rows for the model: rows×W×3, sRGB-encoded, in 0..1."""

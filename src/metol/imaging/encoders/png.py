@@ -7,8 +7,8 @@ from typing import BinaryIO
 import numpy as np
 
 from metol.imaging.colour.profiles import cicp_of
+from metol.imaging.containers.png import SIGNATURE, chunk, chunks
 from metol.imaging.encoders.base import Picture, differences
-from metol.imaging.formats.png import SIGNATURE, chunk, chunks
 from metol.imaging.metadata.embedding import tagged
 from metol.imaging.photo import Pixels
 

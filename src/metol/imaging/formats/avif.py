@@ -4,7 +4,7 @@ import struct
 
 import imagecodecs
 
-from metol.imaging.formats import boxes
+from metol.imaging.containers.heif import Heif, boxes
 from metol.imaging.formats.stored import Source, Stored, full_range
 from metol.imaging.photo import Pixels
 
@@ -14,20 +14,19 @@ _ORIENTATIONS = {None: (1, 8, 3, 6), 0: (4, 5, 2, 7), 1: (2, 7, 4, 5)}
 
 def read(source: Source) -> Stored:
     content = source.path.read_bytes()
-    properties = boxes.main_properties(content)
-    source.check_size(*boxes.size_of(properties))
-    first = dict(reversed(properties))
+    container = Heif(content)
+    source.check_size(*container.size())
 
     samples = imagecodecs.avif_decode(content, index=0, numthreads=2)
-    depth_flags = first[b"av1C"][2]
-    bits = 8 if samples.itemsize == 1 else 12 if depth_flags & 0x20 else 10
-    if b"clap" in first:
-        samples = _clean_aperture(samples, first[b"clap"])
-    turns = first[b"irot"][0] & 3 if b"irot" in first else 0
-    mirror = first[b"imir"][0] & 1 if b"imir" in first else None
+    configuration = container.property(b"av1C")
+    bits = 8 if samples.itemsize == 1 else 12 if configuration and configuration[2] & 0x20 else 10
+    if aperture := container.property(b"clap"):
+        samples = _clean_aperture(samples, aperture)
+    rotation, reflection = container.property(b"irot"), container.property(b"imir")
+    turns, mirror = rotation[0] & 3 if rotation else 0, reflection[0] & 1 if reflection else None
 
     stored = Stored(full_range(samples, bits), orientation=_ORIENTATIONS[mirror][turns], frames=_frames(content))
-    stored.profile = boxes.profile_of(properties, grey=stored.space == "gray")
+    stored.profile = container.profile(grey=stored.space == "gray")
     return stored
 
 
@@ -42,5 +41,5 @@ def _clean_aperture(samples: Pixels, box: memoryview) -> Pixels:
 def _frames(content: bytes) -> int:
     body = memoryview(content)
     for name in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsz"):
-        body = next((inner for found, inner in boxes.boxes(body) if found == name), memoryview(b""))
+        body = next((inner for found, inner in boxes(body) if found == name), memoryview(b""))
     return int.from_bytes(body[8:12]) or 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metol.imaging.formats import boxes
+from metol.imaging.containers.heif import Heif
 from metol.imaging.formats.stored import Source, Stored, full_range
 
 
@@ -13,12 +13,12 @@ def read(source: Source) -> Stored:
         raise source.error("reading HEIC needs an extra: pip install 'metol[heic]'") from None
 
     content = source.path.read_bytes()
-    properties = boxes.main_properties(content)
-    source.check_size(*boxes.size_of(properties))
+    container = Heif(content)
+    source.check_size(*container.size())
     file = pillow_heif.open_heif(content, convert_hdr_to_8bit=False, hdr_to_16bit=False)
     picture = file[file.primary_index]
     samples = full_range(np.array(picture), picture.info["bit_depth"])
     # libheif has applied the crop and rotation, which EXIF only repeats.
     stored = Stored(samples, premultiplied=picture.premultiplied_alpha, orientation=1, frames=len(file))
-    stored.profile = boxes.profile_of(properties, grey=stored.space == "gray")
+    stored.profile = container.profile(grey=stored.space == "gray")
     return stored

@@ -1,19 +1,17 @@
 """JPEG. The decoder fills missing data with grey and says nothing, so the file's structure is checked here."""
 
-import re
 import struct
 from dataclasses import dataclass, field
 
 import imagecodecs
 import numpy as np
 
+from metol.imaging.containers.jpeg import END, END_OF_IMAGE, START_OF_SCAN, segments
 from metol.imaging.formats.stored import Source, Stored, full_range
 from metol.imaging.photo import Pixels
 
-_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_START_OF_SCAN, _END_OF_IMAGE, _JFIF, _ICC, _ADOBE = 0xDA, 0xD9, 0xE0, 0xE2, 0xEE
-_END = b"\xff\xd9"
+_JFIF, _ICC, _ADOBE = 0xE0, 0xE2, 0xEE
 _FILLER = bytes(range(1, 255)) * 4
 
 
@@ -28,9 +26,9 @@ class _Layout:
     is_adobe: bool = False
     dpi: tuple[float, float] | None = None
     finished_coefficients: int = 0
-    scan_start: int = 0
+    has_scan: bool = False
     end: int | None = None
-    """Where the end marker is. Phones put videos and depth maps after it."""
+    """Where the end marker is."""
 
     @property
     def has_all_scans(self) -> bool:
@@ -44,14 +42,14 @@ def read(source: Source) -> Stored:
     is_arithmetic = layout.process >= 0xC9
     # With Huffman codes, a block of 64 pixels takes at least a bit.
     too_short = not is_arithmetic and len(data) * 8 * 64 < layout.height * layout.width
-    if not layout.scan_start or too_short or (layout.end is None and not layout.has_all_scans):
+    if not layout.has_scan or too_short or (layout.end is None and not layout.has_all_scans):
         raise source.truncated()
 
-    samples = _decode(data + _END, layout)
+    samples = _decode(data + END, layout)
     ends_in_grey = bool((samples[-1, -1] == 2 ** (layout.bits - 1)).all()) or layout.components == 4
     if not is_arithmetic and (layout.end is None or ends_in_grey or not layout.has_all_scans):
         # Bytes added to a complete scan change nothing.
-        if not np.array_equal(samples, _decode(data + _FILLER + _END, layout)):
+        if not np.array_equal(samples, _decode(data + _FILLER + END, layout)):
             raise source.truncated()
     if layout.end is None and (is_arithmetic or (ends_in_grey and layout.components != 4)):
         raise source.truncated()
@@ -70,22 +68,15 @@ def _decode(content: bytes, layout: _Layout) -> Pixels:
 
 def _survey(source: Source, content: bytes) -> _Layout:
     layout = _Layout()
-    position = 2
-    while found := _MARKER.search(content, position):
-        marker, start = content[found.end() - 1], found.end() + 2
-        if marker == _END_OF_IMAGE:
-            layout.end = found.start()
-            break
-        position = found.end() + max(int.from_bytes(content[found.end() : start]), 2)
-        if position > len(content):
-            break
-        segment = content[start:position]
-        if marker in _FRAME_MARKERS and not layout.process:
+    for marker, position, segment in segments(content):
+        if marker == END_OF_IMAGE:
+            layout.end = position
+        elif marker in _FRAME_MARKERS and not layout.process:
             layout.process = marker
             layout.bits, layout.height, layout.width, layout.components = struct.unpack_from(">BHHB", segment)
             source.check_size(layout.height, layout.width)
-        elif marker == _START_OF_SCAN:
-            layout.scan_start = position
+        elif marker == START_OF_SCAN:
+            layout.has_scan = True
             first, last, approximation = segment[-3:]
             if layout.process & 3 != 2:
                 layout.finished_coefficients += 64 * segment[0]

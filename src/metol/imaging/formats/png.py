@@ -2,17 +2,15 @@
 
 import struct
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 
 import imagecodecs
 import numpy as np
 
 from metol.imaging.colour.profiles import SRGB_PRIMARIES, SRGB_TAG, cicp_profile, gamma_tag, make_profile
+from metol.imaging.containers.png import SIGNATURE, chunk, chunks
 from metol.imaging.formats.stored import Source, Stored
 from metol.imaging.metadata.model import as_text
-
-SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _LARGEST_INFLATED = 2**25
@@ -24,22 +22,6 @@ _TEXT_KEYS = {
     b"Comment": "Xmp.exif.UserComment",
     b"Software": "Xmp.xmp.CreatorTool",
 }
-
-
-def chunks(content: bytes) -> Iterator[tuple[bytes, memoryview]]:
-    """Each whole chunk's name, and its bytes from length to checksum."""
-    position = len(SIGNATURE)
-    while position + 12 <= len(content):
-        length, name = struct.unpack_from(">I4s", content, position)
-        end = position + length + 12
-        if end > len(content) or name == b"IEND":
-            return
-        yield name, memoryview(content)[position:end]
-        position = end
-
-
-def chunk(name: bytes, body: bytes) -> bytes:
-    return struct.pack(">I4s", len(body), name) + body + struct.pack(">I", zlib.crc32(body, zlib.crc32(name)))
 
 
 def read(source: Source) -> Stored:

@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from metol.imaging.colour.lab import lab_to_rgb, lab_rgb_profile
+from metol.imaging.colour.lab import lab_rgb_profile, lab_to_rgb
 from metol.imaging.formats.stored import Source, Stored, full_range
 from metol.imaging.photo import Pixels, quantise, white_of
 

@@ -1,16 +1,15 @@
 """Reading a file's metadata and its sidecar. Damage costs a warning and the damaged part, never the photo."""
 
 import logging
-import mmap
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from metol.imaging.metadata import bigtiff, xmp
-from metol.imaging.metadata.library import exclusive, failures, freeze, library, open_image
+from metol.imaging.metadata import xmp
+from metol.imaging.metadata.library import exclusive, freeze, library, tolerating
 from metol.imaging.metadata.model import SHORT, Metadata, Tag, as_text
+from metol.imaging.metadata.opening import open_metadata
 from metol.imaging.metadata.selection import still_holds
 
 _log = logging.getLogger("metol")
@@ -36,15 +35,15 @@ def read_metadata(path: Path, defaults: xmp.Properties | None = None) -> Metadat
         exif: tuple[Tag, ...] = ()
         iptc: tuple[Tag, ...] = ()
         properties, packet, comment, big_endian = exiv2.XmpData(), "", "", False
-        with _tolerating(complaints):
-            image = _open(path)
+        with tolerating(complaints):
+            image = open_metadata(path, complaints)
             exif = _exif_tags(image.exifData())
             iptc = tuple(freeze(datum) for datum in image.iptcData() if datum.count())
             properties = xmp.copy(image.xmpData())
             comment = as_text(image.comment().encode(errors="surrogateescape"))
             has_maker_note = "Exif.Photo.MakerNote" in image.exifData()
             big_endian = has_maker_note and image.byteOrder() == exiv2.ByteOrder.bigEndian
-        with _tolerating(complaints):
+        with tolerating(complaints):
             xmp.assign(properties, {key: text for key, text in (defaults or {}).items() if key not in properties})
             if (sidecar := _read_sidecar(path)) is not None:
                 xmp.inherit(properties, sidecar)
@@ -60,33 +59,17 @@ def read_summary(path: Path) -> Summary:
     path = Path(path)
     iso, rating, own, inherited = None, None, {}, {}
     with exclusive() as complaints:
-        with _tolerating(complaints):
-            image = _open(path)
+        with tolerating(complaints):
+            image = open_metadata(path, complaints)
             own = xmp.as_texts(image.xmpData())
             exif = image.exifData()
             iso = _iso(exif)
             rating = exif["Exif.Image.Rating"].toString() if "Exif.Image.Rating" in exif else None
-        with _tolerating(complaints):
+        with tolerating(complaints):
             inherited = xmp.as_texts(_read_sidecar(path, quiet=True) or ())
     rating = inherited.get("Xmp.xmp.Rating", own.get("Xmp.xmp.Rating", rating))
     record = {key.removeprefix(xmp.RECORD_PREFIX): own[key] for key in own if key.startswith(xmp.RECORD_PREFIX)}
     return Summary(iso or _whole(own.get("Xmp.exif.ISOSpeedRatings")), _whole(rating), record, own)
-
-
-@contextmanager
-def _tolerating(complaints: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, *failures()) as error:
-        complaints.insert(0, " ".join(str(error).split()))
-
-
-def _open(path: Path) -> Any:
-    with path.open("rb") as file:
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if content[:2] == b"\xff\x0a":  # A bare JPEG XL stream has no place for metadata.
-        return library().ImageFactory.create(library().ImageType.png)
-    return open_image(bigtiff.as_classic(content) if bigtiff.is_bigtiff(content) else content)
 
 
 def _exif_tags(exif: Any) -> tuple[Tag, ...]:
@@ -119,7 +102,7 @@ def _read_sidecar(path: Path, *, quiet: bool = False) -> Any:
     if sidecar is None:
         return None
     with exclusive() as complaints:
-        with _tolerating(complaints), sidecar.open("rb") as file:
+        with tolerating(complaints), sidecar.open("rb") as file:
             stored = file.read(_LARGEST_SIDECAR)
             wide = stored.startswith((b"\xff\xfe", b"\xfe\xff"))
             return xmp.parse(stored.decode("utf-16") if wide else as_text(stored).removeprefix("\ufeff"))

@@ -56,7 +56,16 @@ def exclusive() -> Iterator[list[str]]:
 
 def failures() -> tuple[type[Exception], ...]:
     """What Exiv2 raises on bad metadata: its own error, and the C++ library's as SWIG translates them."""
-    return library().Exiv2Error, RuntimeError, ValueError, IndexError, OverflowError, TypeError, SystemError
+    return library().Exiv2Error, RuntimeError, ValueError, LookupError, OverflowError, TypeError
+
+
+@contextmanager
+def tolerating(complaints: list[str]) -> Iterator[None]:
+    """End the block at unreadable metadata, and note why."""
+    try:
+        yield
+    except (OSError, EOFError, *failures()) as error:
+        complaints.insert(0, " ".join(str(error).split()))
 
 
 def open_image(content: Any) -> Any:

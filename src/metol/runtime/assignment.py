@@ -17,7 +17,7 @@ _UNCLAIMED = "does not take"
 _NOT_WORTHWHILE = "would gain less than its boundary copies cost"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     """A delegate in the queue. `is_worthwhile` judges one partition, and is told if it is the whole graph."""
 
@@ -138,6 +138,8 @@ def make_stage(
     operators = {node.name or "": node.op_type for node in nodes}
     name = next(iter(operators)) if len(operators) == 1 else f"partition {number}"
     reason = "; ".join(reasons) or "it is the first choice"
+    if remark := getattr(runner, "remark", None):
+        reason += f"; {remark}"
     return Stage(
         Partition(name, delegate.name, operators, reason, getattr(runner, "arena_bytes", None)), runner, *boundary
     )

@@ -23,15 +23,20 @@ _RANDOM_OPERATORS = frozenset(
 _log = logging.getLogger("metol")
 
 
-def start_guarded(delegate: Delegate, context: Context) -> Delegate | str:
-    """The delegate once it has started, or the reason why it has not."""
+def start_guarded(name: str, make: Callable[[], Delegate], context: Context, *, may_decline: bool) -> Delegate | str:
+    """The delegate once it has started, or the reason why it has not. `may_decline` spares that a warning."""
+
+    def start() -> Delegate:
+        delegate = make()
+        delegate.start(context)
+        return delegate
+
     try:
-        call_within(context._timeout, lambda: delegate.start(context))
+        return call_within(context._timeout, start)
     except Exception as error:
-        level = logging.INFO if isinstance(error, NotSupported) else logging.WARNING
-        _log.log(level, "not using %s, which does not start: %s", delegate.name, _cause(error))
+        level = logging.INFO if may_decline and isinstance(error, NotSupported) else logging.WARNING
+        _log.log(level, "not using %s, which does not start: %s", name, _cause(error))
         return _cause(error)
-    return delegate
 
 
 class Guard(Delegate):
@@ -78,6 +83,7 @@ class _GuardedRunner:
         self._is_comparable = not any(node.op_type in _RANDOM_OPERATORS for node in partition.graph.all_nodes())
         self._is_verified = False
         self._cpu: Runner | None = None
+        self.remark = getattr(runner, "remark", None)
 
     @property
     def has_failed(self) -> bool:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 import onnx_ir as ir
 
@@ -17,6 +16,8 @@ from metol.runtime.delegate import Delegate
 from metol.runtime.delegates.custom import CustomOperatorDelegate
 from metol.runtime.delegates.onnxruntime import OnnxRuntimeDelegate, Tuning
 from metol.runtime.guard import Guard, start_guarded
+from metol.runtime.notices import warn_once
+from metol.runtime.plan import Plan
 from metol.runtime.providers.choice import Choice
 from metol.runtime.providers.delegates import make_delegate
 from metol.runtime.providers.table import ACCELERATORS, CPU, Provider, device_id
@@ -33,7 +34,7 @@ class Lineup:
 
     def __init__(self, model: ir.Model, provider: str, context: Context, tuning: Tuning, is_static: bool) -> None:
         self.notes: list[str] = []
-        self.on_failure: Callable[[], None] = lambda: None
+        self.dropped = 0
         self._context = context
         self._provider = provider
         self._fuse = tuning.optimization != "disabled"
@@ -48,7 +49,7 @@ class Lineup:
         if list(custom.claim(model)):
             self._ahead.append(Candidate(custom))
         for delegate in context._delegates:
-            self._add_guarded(delegate, context._once(id(delegate), _starter(delegate, context)))
+            self._add_delegate(delegate)
         choice = Choice(provider, tuning.hints, context._device_ids)
         for accelerator in choice.accelerators:
             self._add_accelerator(accelerator)
@@ -77,37 +78,53 @@ class Lineup:
         native = self._native(self._fuse and not per_node)
         return [*self._ahead, *([native] if native else []), self._per_node_cpu if per_node else self._partial_cpu]
 
-    def drop(self, candidate: Candidate, reason: str) -> None:
-        if any(candidate is other for other in self._ahead):
+    def decline(self, candidate: Candidate, reason: str) -> None:
+        """An accelerator will not have the whole graph."""
+        if candidate in self._ahead:
+            warn_once(f"{candidate.delegate.name} takes no part of this model: {reason}")
+            self._drop(candidate, reason)
+
+    def _drop(self, candidate: Candidate, reason: str) -> None:
+        if candidate in self._ahead:
             self._ahead = [other for other in self._ahead if other is not candidate]
             self.notes.append(f"{candidate.delegate.name} is given up: {reason}")
-            self.on_failure()
+            self.dropped += 1
+
+    def review(self, plan: Plan) -> None:
+        """Warn if the provider that was asked for by name has declined everything."""
+        is_in_line = any(candidate.delegate.name == self._provider for candidate in self._ahead)
+        if is_in_line and plan.stages and all(stage.delegate != self._provider for stage in plan.stages):
+            warn_once(f"{self._provider} takes no part of this model: {plan.stages[-1].partition.reason}")
 
     def _cpu(self, tuning: Tuning) -> Candidate:
         delegate = OnnxRuntimeDelegate(CPU, tuning)
         delegate.start(self._context)
         return Candidate(delegate, joins_unrelated=True)
 
+    def _add_delegate(self, delegate: Delegate) -> None:
+        start = partial(start_guarded, delegate.name, lambda: delegate, self._context, may_decline=True)
+        self._add_guarded(delegate.name, self._context._once(id(delegate), start), is_ours=False)
+
     def _add_accelerator(self, provider: Provider) -> None:
-        delegate = make_delegate(provider, device_id(provider, self._context._device_ids), self._tuning)
         started: Delegate | str = "its driver was started before this process was forked"
         if not forks.inherited_drivers():
             forks.note_driver_use()
+            make = partial(make_delegate, provider, device_id(provider, self._context._device_ids), self._tuning)
+            start = partial(start_guarded, provider.name, make, self._context, may_decline=False)
             # ONNX Runtime's delegates hold one session's tuning, so they are not shared.
-            start = _starter(delegate, self._context)
             started = self._context._once(provider.name, start) if provider.delegate else start()
         if isinstance(started, str) and self._provider != "auto":
             raise ProviderError(f"provider {provider.name} does not start: {started}")
-        self._add_guarded(delegate, started, is_ours=provider in ACCELERATORS)
+        self._add_guarded(provider.name, started, is_ours=provider in ACCELERATORS)
 
-    def _add_guarded(self, delegate: Delegate, started: Delegate | str, *, is_ours: bool = False) -> None:
+    def _add_guarded(self, name: str, started: Delegate | str, *, is_ours: bool) -> None:
         if isinstance(started, str):
-            self.notes.append(f"{delegate.name} does not start: {started}")
+            self.notes.append(f"{name} does not start: {started}")
             return
         guard = Guard(started, self._partial_cpu.delegate, self._context._timeout)
         # Only its author knows what another's delegate gains; it can decline a partition in `compile`.
         candidate = Candidate(guard, _has_heavy_work, joins_unrelated=True) if is_ours else Candidate(guard)
-        guard.on_failure = lambda reason: self.drop(candidate, reason)
+        guard.on_failure = lambda reason: self._drop(candidate, reason)
         self._ahead.append(candidate)
 
     def _native(self, fuse: bool) -> Candidate | None:
@@ -125,10 +142,6 @@ class Lineup:
         return Candidate(started, lambda nodes, whole: is_worthwhile(nodes))
 
 
-def _starter(delegate: Delegate, context: Context) -> Callable[[], Delegate | str]:
-    return lambda: start_guarded(delegate, context)
-
-
 def _start_native(context: Context, fuse: bool) -> Delegate | str:
     try:
         from metol.runtime.delegates.native import NativeDelegate
@@ -136,14 +149,9 @@ def _start_native(context: Context, fuse: bool) -> Delegate | str:
         delegate = NativeDelegate(fuse=fuse)
         delegate.start(context)
     except (NotSupported, ImportError) as error:
-        _warn_once(f"native kernels cannot run here, so ONNX Runtime does the work: {error}")
+        warn_once(f"native kernels cannot run here, so ONNX Runtime does the work: {error}")
         return str(error)
     return delegate
-
-
-@cache
-def _warn_once(message: str) -> None:
-    logging.getLogger("metol").warning("%s", message)
 
 
 def _has(nodes: Sequence[ir.Node], operators: frozenset[str]) -> bool:

@@ -31,7 +31,7 @@ class Planner:
         self._planning_lock = threading.RLock()
         self._whole_runners: dict[str, Runner] = {}
         self._universal: Plan | None = None
-        lineup.on_failure = self._forget
+        self._dropped = 0
 
     def universal_plan(self) -> Plan | None:
         """The one plan for every shape, if ONNX Runtime is first in line: it needs no fixed shapes."""
@@ -40,10 +40,12 @@ class Planner:
                 try:
                     self._universal = self._whole_plan(candidate, [])
                 except NotSupported as error:
-                    self._lineup.drop(candidate, str(error))
+                    self._lineup.decline(candidate, str(error))
             return self._universal
 
     def plan(self, shapes: Shapes, per_node: bool = False) -> Plan:
+        if self._dropped != self._lineup.dropped:
+            self._forget()
         if not per_node and (universal := self._universal) is not None:
             return universal
         key = (shapes, per_node)
@@ -51,17 +53,12 @@ class Planner:
             return plan
         with self._planning_lock:
             plan = self._recall(key) or (not per_node and self.universal_plan()) or self._make(shapes, per_node)
+            self._lineup.review(plan)
             with self._plans_lock:
                 self._plans[key] = plan
                 if len(self._plans) > MAX_PLANS:
                     self._plans.popitem(last=False)
             return plan
-
-    def close(self) -> None:
-        """Free the compiled code now: the guards refer back to us, so it would otherwise wait for the collector."""
-        self._plans = OrderedDict()
-        self._whole_runners = {}
-        self._universal = None
 
     def _recall(self, key: tuple[Shapes, bool]) -> Plan | None:
         with self._plans_lock:
@@ -70,7 +67,10 @@ class Planner:
             return self._plans.get(key)
 
     def _forget(self) -> None:
-        with self._plans_lock:
+        """A delegate has failed, so its nodes are shared out again."""
+        with self._planning_lock, self._plans_lock:
+            self._dropped = self._lineup.dropped
+            self._whole_runners = {name: runner for name, runner in self._whole_runners.items() if name == "cpu"}
             self._plans.clear()
             self._universal = None
 

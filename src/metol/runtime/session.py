@@ -145,10 +145,8 @@ class Session:
 
     def close(self) -> None:
         """Free the model. Runs that are under way finish first; later ones are refused."""
-        planner, self._planner = self._planner, None
+        self._planner = None
         self._forget_latest_plan()
-        if planner is not None:
-            planner.close()
         if self._owns_context:
             self._context.close()
 
@@ -190,7 +188,10 @@ class Session:
         shapes = tuple(map(tensors.fixed_shape, self._inputs))
         is_static = None not in shapes
 
-        lineup = Lineup(model, provider, self._context, Tuning(hints, optimization, dimensions), is_static)
+        try:
+            lineup = Lineup(model, provider, self._context, Tuning(hints, optimization, dimensions), is_static)
+        except ModelError as error:
+            raise self._named(error) from None
         if lineup.starts_with_native and _has_half_convolution(model):
             model = widen(model)
         self._half_inputs = {

@@ -10,6 +10,7 @@ from metol.files import cache_folder
 from metol.runtime.hints import ProviderHints
 from metol.runtime.libraries import import_onnxruntime
 from metol.runtime.providers.choice import is_cpu_only
+from metol.runtime.providers.probe import NO_DEVICE
 from metol.runtime.providers.table import Provider
 
 
@@ -43,7 +44,7 @@ class ExecutionProvider:
         devices = [device for device in devices if device.ep_name == self._provider.execution_provider]
         devices.sort(key=_is_software)
         if number >= len(devices):
-            raise NotSupported(f"no device number {number}, only {len(devices)}" if devices else "no device found")
+            raise NotSupported(f"no device number {number}, only {len(devices)}" if devices else NO_DEVICE)
         self._plugin_device = devices[number]
         self.is_hardware = not _is_software(devices[number])
         hardware = devices[number].device

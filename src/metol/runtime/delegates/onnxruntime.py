@@ -8,6 +8,7 @@ import re
 import tempfile
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from metol.errors import ModelError, NotSupported, RunError
 from metol.runtime.context import Context
 from metol.runtime.delegate import Delegate, Runner
 from metol.runtime.delegates.execution_providers import ExecutionProvider
+from metol.runtime.delegates.narrow_types import has_narrow_boundary, run_on_bytes
 from metol.runtime.delegates.serialised import Serialised, serialise, with_input_types
 from metol.runtime.forks import never_free_in_child
 from metol.runtime.hints import OPTIMIZATION_LEVELS, ProviderHints
@@ -81,7 +83,7 @@ class OnnxRuntimeDelegate(Delegate):
         key = (hashlib.sha256(model.graph).digest(), model.weight_identities)
         runner = self._runners.get(key)
         if runner is None:
-            runner = self._runners[key] = _Runner(self, model, self._provider.reentrant)
+            runner = self._runners[key] = _Runner(self, self._provider, model, has_narrow_boundary(partition.graph))
         return runner
 
     def _compile_at_first_run(self, partition: ir.Model) -> Runner:
@@ -133,6 +135,8 @@ class OnnxRuntimeDelegate(Delegate):
             options.add_free_dimension_override_by_name(name, size)
         if not self._tuning.is_alone:
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if self._provider is not CPU:
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         if self._tuning.forbids_cpu:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         if self._affinity and self._threads > 1:
@@ -143,11 +147,13 @@ class OnnxRuntimeDelegate(Delegate):
 
 
 class _Runner:
-    def __init__(self, delegate: OnnxRuntimeDelegate, model: Serialised, reentrant: bool) -> None:
+    def __init__(self, delegate: OnnxRuntimeDelegate, provider: Provider, model: Serialised, is_narrow: bool) -> None:
         self._delegate = delegate
         self._model = model
         self._session = delegate.open(model)
-        self._turn: AbstractContextManager[Any] = nullcontext() if reentrant else _DEVICE_LOCK
+        self._turn: AbstractContextManager[Any] = nullcontext() if provider.reentrant else _DEVICE_LOCK
+        self._is_narrow = is_narrow
+        self.remark = None if provider is CPU else _what_the_cpu_got(self._session)
 
     def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return self._run(self._session, inputs)
@@ -156,6 +162,8 @@ class _Runner:
         feeds = {name: value for name, value in zip(self._model.inputs, inputs, strict=True) if value is not None}
         try:
             with self._turn:
+                if self._is_narrow:
+                    return run_on_bytes(session, self._model.outputs, feeds)
                 results: list[Any] = session.run(self._model.outputs, feeds)
         except Exception as error:
             raise RunError(_tidy(error)) from error
@@ -173,6 +181,18 @@ class _Runner:
             for event in events
             if event["name"].endswith("_kernel_time") and event["ts"] >= second_run
         ]
+
+
+def _what_the_cpu_got(session: Any) -> str | None:
+    """ONNX Runtime quietly gives its CPU whatever a provider leaves."""
+    parts = session.get_provider_graph_assignment_info()
+    left = Counter(
+        node.op_type for part in parts if part.ep_name == CPU.execution_provider for node in part.get_nodes()
+    )
+    if left and all(part.ep_name == CPU.execution_provider for part in parts):
+        raise NotSupported(f"it has none of {', '.join(left)}")
+    counts = ", ".join(f"{count} {operator}" for operator, count in left.items())
+    return f"ONNX Runtime keeps {counts} on the CPU" if left else None
 
 
 def _tidy(error: Exception) -> str:

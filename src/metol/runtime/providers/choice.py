@@ -1,14 +1,12 @@
 """From a provider's name to the accelerators that will be used."""
 
-import logging
-import sys
 from collections.abc import Mapping
-from functools import cache
 
 from metol.errors import ProviderError
 from metol.runtime.hints import ProviderHints
+from metol.runtime.notices import warn_once
 from metol.runtime.providers.installed import install_commands, is_installed
-from metol.runtime.providers.probe import probe
+from metol.runtime.providers.probe import NO_DEVICE, probe
 from metol.runtime.providers.table import (
     ACCELERATORS,
     Provider,
@@ -50,19 +48,19 @@ class Choice:
         result = probe(provider, device_id(provider, self._device_ids))
         if not result.works:
             self.passed_over[provider.name] = result.detail
-            # A missing device is ordinary where the provider came with something else; a broken one is not.
-            level = logging.INFO if result.detail.startswith("no device") else logging.WARNING
-            _say_once(level, f"not using {provider.name}: {result.detail}")
+            # A machine without such a device is ordinary; a broken one is not.
+            if result.detail != NO_DEVICE:
+                warn_once(f"not using {provider.name}: {result.detail}")
         elif not result.hardware:
             self.passed_over[provider.name] = f"its only device is the CPU ({result.detail})"
         return result.works and result.hardware
 
     def _insist_on(self, provider: Provider) -> None:
         if self._is_ruled_out(provider):
-            _say_once(logging.WARNING, f"the model rules out {provider.name}, so it runs on the CPU")
+            warn_once(f"the model rules out {provider.name}, so it runs on the CPU")
             return
         if not provider.suits_this_system:
-            raise ProviderError(f"provider {provider.name} needs {' or '.join(provider.platforms)}, not {sys.platform}")
+            raise ProviderError(f"provider {provider.name} needs {provider.systems}")
         # Probed even if no known package brings it: the user may have built ONNX Runtime.
         result = probe(provider, device_id(provider, self._device_ids), retry_failure=True)
         if result.works:
@@ -89,8 +87,3 @@ def choose_accelerator(
 ) -> str | None:
     """The accelerator that this request would use, or None for our CPU paths."""
     return next((found.name for found in Choice(provider, hints, device_ids).accelerators), None)
-
-
-@cache
-def _say_once(level: int, message: str) -> None:
-    logging.getLogger("metol").log(level, "%s", message)

@@ -13,6 +13,7 @@ from metol.runtime.providers.table import Provider
 TIME_LIMIT_SECONDS = 60.0
 # Drivers print to standard output too, so the answer is marked.
 ANSWER_MARK = "metol-probe:"
+NO_DEVICE = "no device found"
 
 # Each of these changes which drivers and devices a process sees.
 _DEVICE_VARIABLES = (

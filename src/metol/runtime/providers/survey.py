@@ -9,8 +9,6 @@ from metol.runtime.providers.installed import install_commands, is_installed
 from metol.runtime.providers.probe import probe
 from metol.runtime.providers.table import ACCELERATORS, CPU, Provider, device_id, third_party_providers
 
-_SYSTEMS = {"linux": "Linux", "darwin": "macOS", "win32": "Windows", "android": "Android"}
-
 
 @dataclass(frozen=True)
 class Status:
@@ -52,7 +50,7 @@ def _cpu() -> Status:
 def _accelerator(provider: Provider, device_ids: Mapping[str, int], refresh: bool) -> Status:
     name, title = provider.name, provider.title
     if not provider.suits_this_system:
-        return Status(name, title, "other system", " or ".join(_SYSTEMS[system] for system in provider.platforms))
+        return Status(name, title, "other system", f"needs {provider.systems}")
     if not (is_installed(provider) or _is_built_in(provider)):
         package = provider.packages[0]
         return Status(name, title, "not installed", f"needs {package}", install=install_commands(package))

@@ -12,6 +12,7 @@ from pathlib import Path
 from metol.errors import SettingsError, UsageError
 
 DELEGATE_ENTRY_POINTS = "metol.delegates"
+_SYSTEMS = {"linux": "Linux", "darwin": "macOS", "win32": "Windows", "android": "Android"}
 _DESKTOPS = ("linux", "darwin", "win32")
 
 
@@ -43,6 +44,10 @@ class Provider:
     @property
     def suits_this_system(self) -> bool:
         return sys.platform in self.platforms
+
+    @property
+    def systems(self) -> str:
+        return " or ".join(_SYSTEMS[platform] for platform in self.platforms)
 
     @property
     def may_have_hardware(self) -> bool:

@@ -1,0 +1,148 @@
+"""`metol run`, `inspect`, `bench` and `providers`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from benchmarks.networks import Network
+from metol.cli.app import main
+from metol.runtime.providers import PROVIDER_NAMES
+from tests.runtime.helpers import assert_same, bare, build, mixed_network, noise, parse
+
+X = noise(1, 3, 8, 8)
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mixed.onnx").write_bytes(mixed_network())
+    Path("pair.onnx").write_bytes(build("g (float[n] a, float[n] b) => (float[n] file) { file = Sub(a, b) }"))
+    np.save("x.npy", X)
+    np.save("a=1.npy", np.float32([5, 7]))
+    np.savez("both.npz", a=np.float32([5, 7]), b=np.float32([1, 2]))
+
+
+def metol(line):
+    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+def report(line):
+    result = metol(f"{line} --json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_run_stores_the_outputs():
+    result = metol("run mixed.onnx --input input=x.npy -o out.npz --provider native")
+    assert (result.exit_code, result.stdout.split()[:2]) == (0, ["output", "float32"])
+    assert_same(dict(np.load("out.npz")), bare(mixed_network(), {"input": X}))
+    assert report("run mixed.onnx -i x.npy")["outputs"] == [
+        {"name": "output", "dtype": "float32", "shape": [1, 3, 8, 8]}
+    ]
+
+
+@pytest.mark.parametrize("inputs", ["-i both.npz", "-i a=a=1.npy -i b=both.npz"])
+def test_run_takes_named_arrays(inputs):
+    metol(f"run pair.onnx {inputs} -o out.npz")
+    assert np.load("out.npz")["file"].tolist() == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("run absent.onnx -i x.npy", 1, "absent.onnx: no such model"),
+        ("run x.npy -i x.npy", 1, "x.npy: "),
+        ("run mixed.onnx", 1, "input 'input' is missing"),
+        ("run mixed.onnx -i absent.npy", 1, "absent.npy: No such file"),
+        ("run mixed.onnx -i image=x.npy", 1, "no input 'image'"),
+        ("run mixed.onnx -i a=1.npy", 1, "must have rank 4"),
+        ("run mixed.onnx -i pair.onnx", 1, "pair.onnx: cannot read an array"),
+        ("run mixed.onnx -i cut.npy", 1, "cut.npy: cannot read an array"),
+        ("run mixed.onnx -i objects.npy", 1, "objects.npy: cannot read an array: it holds Python objects"),
+        ("run mixed.onnx -i x.npy -o absent/out.npz", 1, "cannot write"),
+        ("run mixed.onnx -i x.npy -o x.npy", 2, "will not be overwritten"),
+        ("run mixed.onnx -i x.npy -i x.npy", 2, "given twice"),
+        ("run mixed.onnx -i x.npy --provider cuba", 2, "the known ones are"),
+        ("run mixed.onnx -i x.npy --dim height=4", 1, "must have shape [1, 3, 4, width]"),
+        ("run pair.onnx -i x.npy", 2, "say which input"),
+        ("bench mixed.onnx --trace mixed.onnx", 2, "will not be overwritten"),
+        ("bench mixed.onnx --shape input=1x3x999999x999999", 2, "too large"),
+        ("bench mixed.onnx --shape image=1x3x8x8", 1, "no input 'image'"),
+        ("inspect mixed.onnx --shape input=1x4x8x8", 1, "must have shape"),
+        ("inspect mixed.onnx --shape 1x3x8x8", 2, "INPUT=1x3x512x512"),
+        ("inspect mixed.onnx --dim height=1x2", 2, "NAME=SIZE"),
+    ],
+)
+def test_bad_input_gets_a_message_and_changes_no_file(line, status, message):
+    Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:200])
+    np.save("objects.npy", np.array([{}], object))
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = metol(line)
+    assert (result.exit_code, result.stdout) == (status, "")
+    assert message in result.stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_inspect_counts_and_explains():
+    found = report("inspect mixed.onnx --provider native --shape input=1x3x10x20")
+    assert found["inputs"][0]["shape"] == [1, 3, "height", "width"]
+    assert found["outputs"][0]["planned_shape"] == [1, 3, 10, 20]
+    assert found["operators"] == {"Conv": 2, "Relu": 1, "Softmax": 1}
+    assert found["parameters"] == 2 * 3 * 16 * 9 + 16 + 3
+    assert found["flops"] == 2 * 200 * (2 * 3 * 16 * 9)
+    assert [partition["delegate"] for partition in found["partitions"]] == ["native", "cpu", "native"]
+    assert found["partitions"][1]["reason"] == "native does not take Softmax"
+    assert found["arena_bytes"] > 0
+
+
+def test_inspect_gives_the_receptive_field_of_picture_models_only():
+    net = Network()
+    Path("deep.onnx").write_bytes(net.finish(net.conv(net.conv(net.input("input", [1, 3, "h", "w"]), 3, 4, 5), 4, 3)))
+    assert "up to 3 pixels to each side" in metol("inspect deep.onnx").stdout
+    assert report("inspect pair.onnx")["image"] is None
+
+
+def test_names_cannot_steer_the_terminal():
+    model = parse("g (float[1] x) => (float[1] y) { y = Neg(x) }")
+    model.graph.node[0].name = "\x1b]0;title\x07"
+    Path("odd.onnx").write_bytes(model.SerializeToString())
+    assert r"\x1b]0;title\x07" in metol("inspect odd.onnx --nodes").stdout
+
+
+def test_a_package_brings_its_hints_and_the_settings_apply(home):
+    folder = Path("twin")
+    folder.mkdir()
+    for stem in ("one", "two"):
+        (folder / f"{stem}.onnx").write_bytes(mixed_network())
+    manifest = {"id": "twin", "name": "twin", "task": "denoise", "cpu_only": {"one": ["CUDA"]}}
+    (folder / "config.json").write_text(json.dumps(manifest))
+    assert "choose one with --graph: one, two" in metol("inspect twin").stderr
+    assert "cpu_only" in report("inspect twin --graph one --provider cuda")["passed_over"]["cuda"]
+    for provider in ("cpu", "native"):
+        metol(f"config set provider {provider}")
+        assert report("run twin --graph two -i x.npy")["provider"] == provider
+
+
+def test_bench_compares_profiles_and_traces():
+    found = report("bench mixed.onnx --dim height=8 --dim width=12 --rounds 1 --profile --trace trace.json")
+    assert found["shapes"] == {"input": [1, 3, 8, 12]}
+    cpu, native = found["providers"][:2]
+    assert (cpu["ran_on"], cpu["speed"], cpu["identical"]) == ("cpu", 1, True)
+    assert native["ran_on"] == "native" and native["agreement_db"] > 90
+    assert native["speed"] == cpu["seconds"] / native["seconds"]
+    assert "Softmax" in [timing["operator"] for timing in native["profile"]]
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert [event["args"]["name"] for event in events if event["ph"] == "M"][:2] == ["cpu", "native"]
+    assert "the slowest" in metol("bench mixed.onnx -i x.npy --rounds 1 --profile --provider cpu").stdout
+
+
+@pytest.mark.slow
+def test_providers_lists_them_all_with_what_to_install():
+    states = {row["name"]: row for row in report("providers")["providers"]}
+    assert {*states, "auto"} == set(PROVIDER_NAMES)
+    assert states["native"]["state"] == states["cpu"]["state"] == "works"
+    assert states["nnapi"]["state"] == "other system"
+    assert "To get cann:" in metol("providers").stdout

@@ -1,6 +1,7 @@
 """Fills in a mosaic's missing colours, with LibRaw's algorithms."""
 
 import io
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -20,6 +21,9 @@ Counts = NDArray[np.uint16]
 _BORDER = 18
 _STRIPE = 972
 _LEAST_XTRANS_SIDE = 516
+_CACHED_ROWS = 16
+# Overshoot beside bright edges goes far below black, and is not worth the room.
+_STRAY_SHARE = 1e-5
 _TAGS_OF_A_MOSAIC = (Code.OPCODE_LIST_1, Code.MASKED_AREAS, Code.BAYER_GREEN_SPLIT)
 _FLOAT_BLACK, _FLOAT_WHITE = 2048.0, 61440.0
 
@@ -42,6 +46,22 @@ def demosaiced(raw: RawPhoto, progress: Callable[[float], None] | None = None) -
     if Code.OPCODE_LIST_2 in tags:
         tags[Code.OPCODE_LIST_2] = opcodes.for_three_planes(tags[Code.OPCODE_LIST_2])
     return replace(raw, pixels=pixels, pattern=None, active=whole, levels=levels, sensor_tags=tags)
+
+
+def lower_black(raw: RawPhoto) -> RawPhoto:
+    """Shift a demosaiced raw down, in place, until it has only the room below black that its values use.
+
+    LibRaw develops a linear DNG too dark, by black's share of the range.
+    """
+    black = int(raw.levels.black.max())
+    stripes = np.array_split(raw.pixels, math.ceil(len(raw.pixels) / _CACHED_ROWS))
+    below_black = np.sum([np.bincount(stripe[stripe < black], minlength=black) for stripe in stripes], axis=0)
+    shift = int(np.searchsorted(below_black.cumsum(), raw.pixels.size * _STRAY_SHARE, side="right"))
+    for stripe in stripes:
+        np.maximum(stripe, shift, out=stripe)
+        stripe -= shift
+    levels = raw.levels
+    return replace(raw, levels=Levels(levels.black - shift, levels.white - shift, levels.saturation - shift))
 
 
 def demosaiced_stripes(

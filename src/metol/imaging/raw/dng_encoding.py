@@ -1,7 +1,8 @@
 """Lays sensor data out in a TIFF file, in the few ways that every DNG reader understands."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import imagecodecs
@@ -12,12 +13,18 @@ from numpy.typing import NDArray
 from metol.imaging.raw.tags import CFA, LINEAR_RAW, Code, Kind, Tag
 
 _TILE = 256
+_LEAST_FLOAT_TILE = 64
 
 
 def page_options(tags: Mapping[int, Tag]) -> dict[str, Any]:
     """tifffile's options for a directory with these tags and none of its own making."""
-    extra = [(int(code), int(tag.kind), tag.count, tag.content, False) for code, tag in tags.items()]
+    extra = [(int(code), int(tag.kind), tag.count, _value(tag), False) for code, tag in tags.items()]
     return {"extratags": extra, "metadata": None, "software": False}
+
+
+def _value(tag: Tag) -> bytes | list[int]:
+    # Given bytes, tifffile would count each half of a fraction as a value.
+    return tag.elements.tolist() if tag.is_fraction else tag.content
 
 
 def pattern_tags(pattern: NDArray[np.uint8]) -> dict[int, Tag]:
@@ -37,29 +44,31 @@ def write_sensor_page(
     options = page_options(tags) | {"photometric": CFA if is_mosaic else LINEAR_RAW, "subfiletype": 0}
     if not is_mosaic:
         options |= {"planarconfig": "contig", "extrasamples": ()}
-    if not compress:
+    # LibRaw misreads tiles that are larger than the picture, and small tiles of floats.
+    side = min(_TILE, min(pixels.shape[:2]) // 16 * 16)
+    is_float = pixels.dtype.kind == "f"
+    if not compress or (is_float and side < _LEAST_FLOAT_TILE):
         tiff.write(data, rowsperstrip=len(data), **options)
-    elif pixels.dtype.kind == "f":
+    elif is_float:
         deflate = {"compression": "adobe_deflate", "compressionargs": {"level": 1}, "predictor": 3}
-        tiff.write(data, tile=(_TILE, _TILE), maxworkers=threads, **deflate, **options)
+        tiff.write(data, tile=(side, side), maxworkers=threads, **deflate, **options)
     else:
         with ThreadPoolExecutor(threads) as pool:
-            tiles = pool.map(_lossless_jpeg, _tiles(pixels))
-            layout = {"shape": data.shape, "dtype": data.dtype, "tile": (_TILE, _TILE), "bitspersample": 16}
+            rows = pool.map(lambda top: _row_of_tiles(pixels[top : top + side], side), range(0, len(pixels), side))
+            tiles = chain.from_iterable(rows)
+            layout = {"shape": data.shape, "dtype": data.dtype, "tile": (side, side), "bitspersample": 16}
             tiff.write(tiles, compression="jpeg", compressionargs={"lossless": True}, **layout, **options)
 
 
-def _tiles(pixels: NDArray[np.uint16]) -> Iterator[NDArray[np.uint16]]:
-    for top in range(0, pixels.shape[0], _TILE):
-        for left in range(0, pixels.shape[1], _TILE):
-            yield pixels[top : top + _TILE, left : left + _TILE]
+def _row_of_tiles(rows: NDArray[np.uint16], side: int) -> list[bytes]:
+    return [_lossless_jpeg(rows[:, left : left + side], side) for left in range(0, rows.shape[1], side)]
 
 
-def _lossless_jpeg(pixels: NDArray[np.uint16]) -> bytes:
+def _lossless_jpeg(pixels: NDArray[np.uint16], side: int) -> bytes:
     height, width, samples = pixels.shape
-    tile = np.zeros((_TILE, _TILE, samples), np.uint16)
+    tile = np.zeros((side, side, samples), np.uint16)
     tile[:height, :width] = pixels
     # As two components of half the width, each Bayer site is predicted from the last of its own colour.
-    components = tile.reshape(_TILE, -1, 2) if samples == 1 else tile
+    components = tile.reshape(side, -1, 2) if samples == 1 else tile
     # darktable decodes no other predictor.
     return bytes(imagecodecs.jpeg8_encode(components, lossless=True, bitspersample=16, predictor=1))

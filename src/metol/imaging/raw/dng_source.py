@@ -20,6 +20,7 @@ _SHARED_TAGS = (
     *(Code.MAKE, Code.MODEL, Code.DNG_VERSION, Code.UNIQUE_CAMERA_MODEL, Code.ANALOG_BALANCE, Code.BASELINE_EXPOSURE),
     *(50709, 50735, 50736),  # localised model, serial number, lens
     *(50731, 50732, 50734, 50739, 50879),  # baseline noise and sharpness, linear limit, shadow scale, reference
+    50935,  # noise reduction applied
     *(50740, 50741),  # the maker's private data, and whether its note may be kept
     *(50831, 50832, 50833, 50834),  # ICC profiles
     *(50931, 50932, 50934, 50936, 50937, 50940, 50941, 50942, 50981, 50982),  # the camera profile
@@ -30,6 +31,7 @@ _SENSOR_TAGS = (
     *(Code.DEFAULT_SCALE, Code.DEFAULT_USER_CROP, Code.MASKED_AREAS, Code.BAYER_GREEN_SPLIT),
     *(Code.OPCODE_LIST_1, Code.OPCODE_LIST_2, Code.OPCODE_LIST_3, Code.PROFILE_GAIN_TABLE_MAP),
     *(50737, 50738, 50780, 52544),  # chroma blur, anti-alias strength, best-quality scale, second gain table
+    *(50935, 51110),  # noise reduction applied and black rendering, as Apple places them
 )
 _LOSSY_JPEG = 34892
 # Deflate, and JPEG XL: LibRaw decodes the one for floats alone, which it then rounds, and the other not at all.

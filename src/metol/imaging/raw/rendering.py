@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from metol.imaging.colour.curves import SRGB_CURVE
 from metol.imaging.orientation import upright
 from metol.imaging.photo import Photo
 from metol.imaging.raw.demosaic import Counts, demosaiced_stripes
@@ -123,15 +124,13 @@ def _encoded(raw: RawPhoto, bands: Bands, size: tuple[int, int], curve: NDArray[
 
 @cache
 def _neutral_curve() -> NDArray[np.uint16]:
-    return np.rint(_srgb(np.linspace(0, 1, _STEPS + 1)) * 65535).astype(np.uint16)
+    return np.rint(SRGB_CURVE.encode(np.linspace(0, 1, _STEPS + 1, dtype=np.float32)) * 65535).astype(np.uint16)
 
 
 @cache
 def _preview_curve() -> NDArray[np.uint8]:
     """Cameras expose low to save highlights. This lifts the rest by a stop and leaves white where it is."""
-    linear = np.linspace(0, 1, _STEPS + 1)
-    return np.rint(_srgb(linear * _PREVIEW_GAIN / (1 + linear * (_PREVIEW_GAIN - 1))) * 255).astype(np.uint8)
-
-
-def _srgb(linear: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    linear = np.linspace(0, 1, _STEPS + 1, dtype=np.float32)
+    return np.rint(SRGB_CURVE.encode(linear * _PREVIEW_GAIN / (1 + linear * (_PREVIEW_GAIN - 1))) * 255).astype(
+        np.uint8
+    )

@@ -7,7 +7,7 @@ import os
 import struct
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -116,14 +116,19 @@ class Tag:
         return len(self.content) // _item_bytes(self.kind)
 
     @property
-    def text(self) -> str:
-        return self.content.partition(b"\0")[0].decode(errors="replace").strip()
+    def is_fraction(self) -> bool:
+        return self.kind in _FRACTIONS
+
+    @property
+    def elements(self) -> NDArray[Any]:
+        """The stored numbers, two for each fraction."""
+        return np.frombuffer(self.content, "<" + _ELEMENTS[self.kind])
 
     @property
     def numbers(self) -> NDArray[np.float64]:
         """The values. One that is undefined, such as 0/0, counts as 0."""
-        numbers = np.frombuffer(self.content, "<" + _ELEMENTS[self.kind]).astype(np.float64)
-        if self.kind in _FRACTIONS:
+        numbers = self.elements.astype(np.float64)
+        if self.is_fraction:
             with np.errstate(all="ignore"):
                 numbers = numbers[::2] / numbers[1::2]
         return np.where(np.isfinite(numbers), numbers, 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from metol.errors import PhotoError, UsageError
-from metol.imaging.raw.demosaic import demosaiced
+from metol.imaging.raw.demosaic import demosaiced, lower_black
 from metol.imaging.raw.dng import write_dng
 from metol.imaging.raw.photo import RawPhoto
 from metol.imaging.raw.reading import read_raw
@@ -17,7 +17,7 @@ from metol.store.resolve import resolve_model
 from metol.tasks.bands import Rows, bands
 from metol.tasks.network import Network, open_network
 from metol.tasks.progress import Progress, part_of
-from metol.tasks.raw.contract import BAYER_STEM, LINEAR_STEM, read_contract, require_fit
+from metol.tasks.raw.contract import BAYER_STEM, LINEAR_STEM, Contract, read_contract, require_fit
 from metol.tasks.raw.feeds import BayerFeed, LinearFeed
 from metol.tasks.raw.result import GainMatchedResult, Result
 
@@ -60,23 +60,11 @@ class RawDenoiser:
         stem = BAYER_STEM if raw.is_bayer else LINEAR_STEM
         contract, network = read_contract(self.package, stem), self._network(stem)
         require_fit(network.geometry, self.package, stem)
-        if raw.pattern is not None and not raw.is_bayer:
+        if raw.is_bayer or raw.pattern is None:
+            raw = _denoised(raw, network, contract, share, progress)
+        else:
             raw = demosaiced(raw, part_of(progress, 0, _DEMOSAIC_SHARE))
-            progress = part_of(progress, _DEMOSAIC_SHARE, 1)
-        if share > 0:
-            border = _OVERLAP if network.geometry.fixed_size else _SLIM_BORDER
-            feed = (BayerFeed if raw.is_bayer else LinearFeed)(raw, contract, border)
-            result = (GainMatchedResult if contract.matches_gain else Result)(raw, share)
-
-            def sink(top: int, output: Rows) -> None:
-                for start, stop in bands(0, len(output), feed.width):
-                    result.store(*feed.sensor_values(top + start, output[start:stop]))
-
-            network.apply(feed.height, feed.width, feed.source, sink, overlap=_OVERLAP, progress=progress)
-            result.finish()
-            raw = replace(raw, pixels=result.pixels)
-        elif progress:
-            progress(1.0)
+            raw = lower_black(_denoised(raw, network, contract, share, part_of(progress, _DEMOSAIC_SHARE, 1)))
         return replace(raw, denoised=True, record=self._record())
 
     def close(self) -> None:
@@ -107,6 +95,24 @@ class RawDenoiser:
             "ModelVersion": manifest.version,
             "Strength": f"{self.strength:g}",
         }
+
+
+def _denoised(raw: RawPhoto, network: Network, contract: Contract, share: float, progress: Progress | None) -> RawPhoto:
+    if share == 0:
+        if progress:
+            progress(1.0)
+        return raw
+    border = _OVERLAP if network.geometry.fixed_size else _SLIM_BORDER
+    feed = BayerFeed(raw, contract, border) if raw.is_bayer else LinearFeed(raw, contract, border)
+    result = GainMatchedResult(raw, share) if contract.matches_gain else Result(raw, share)
+
+    def sink(top: int, output: Rows) -> None:
+        for start, stop in bands(0, len(output), feed.width):
+            result.store(*feed.sensor_values(top + start, output[start:stop]))
+
+    network.apply(feed.height, feed.width, feed.source, sink, overlap=_OVERLAP, progress=progress)
+    result.finish()
+    return replace(raw, pixels=result.pixels)
 
 
 def denoise_raw(

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import rawpy
+from PIL import Image, ImageOps
+
+from metol import UsageError
+from metol.imaging.raw.demosaic import demosaiced
+from metol.imaging.raw.reading import read_raw
+from metol.imaging.raw.rendering import preview, render
+from metol.imaging.raw.thumbnail import thumbnail
+from tests.imaging.raw.files import (
+    LONG,
+    PHASES,
+    RGGB,
+    SHORT,
+    SIGNED_RATIONAL,
+    XTRANS,
+    exposed,
+    patch_centres,
+    patches,
+    sampled,
+    write_source,
+)
+from tests.imaging.raw.readers import libraw_picture
+
+SENSORS = [*PHASES, XTRANS, None]
+ODD_CROP = {50719: (LONG, (5, 3)), 50720: (LONG, (132, 90))}
+
+
+def linear(encoded):
+    values = encoded / np.iinfo(encoded.dtype).max
+    return np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
+
+
+def turned(picture, orientation):
+    image = Image.fromarray(picture)
+    image.getexif()[274] = orientation
+    return np.asarray(ImageOps.exif_transpose(image))
+
+
+@pytest.mark.parametrize("pattern", SENSORS)
+def test_every_sensor_renders_the_scenes_colours_at_any_size(tmp_path, pattern):
+    raw = read_raw(write_source(tmp_path / "a.dng", exposed(patches(), pattern), pattern, sensor=ODD_CROP))
+    pixels = render(raw).pixels
+    assert pixels.shape == (90, 132, 3)
+    assert patch_centres(linear(pixels)) == pytest.approx(patch_centres(patches()), abs=2e-3)
+    small, full = preview(raw, 22), preview(raw)
+    assert small.shape == (15, 22, 3)
+    assert small[3::7, 3::7] == pytest.approx(patch_centres(full), abs=1.5)
+
+
+def test_a_real_raw_renders_as_in_libraw(data):
+    path = data / "raw/colorchart.dng"
+    difference = (
+        linear(render(read_raw(path).excerpt(600, 400, 300, 200)).pixels) - libraw_picture(path)[400:600, 600:900]
+    )
+    assert np.abs(difference.mean(axis=(0, 1))).max() < 1e-3
+    assert np.abs(difference).mean() < 5e-3
+
+
+@pytest.mark.parametrize("clipping", [16383, 14000])
+def test_blown_highlights_are_neutral(tmp_path, clipping):
+    raw = read_raw(write_source(tmp_path / "a.dng", np.full((48, 48), clipping, np.uint16)))
+    assert np.ptp(preview(raw)) <= 1
+    assert preview(raw).min() > 240
+
+
+def test_baseline_exposure_brightens(tmp_path):
+    path = write_source(tmp_path / "a.dng", exposed(patches() / 2), tags={50730: (SIGNED_RATIONAL, 1)})
+    assert patch_centres(linear(render(read_raw(path)).pixels)) == pytest.approx(patch_centres(patches()), abs=2e-3)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_pictures_are_upright_and_regions_are_in_displayed_coordinates(tmp_path, orientation):
+    counts = exposed(patches(400, 450), noise=(1e-3, 1e-2))
+    crop = {50719: (LONG, (5, 3)), 50720: (LONG, (440, 390))}
+    stored = preview(read_raw(write_source(tmp_path / "a.dng", counts, sensor=crop)))
+    path = write_source(tmp_path / "b.dng", counts, sensor=crop, tags={274: (SHORT, orientation)}, preview=stored)
+    raw, shown = read_raw(path), turned(stored, orientation)
+    assert np.array_equal(preview(raw), shown)
+    assert raw.displayed_size == render(raw).pixels.shape[1::-1] == shown.shape[1::-1]
+    assert np.array_equal(preview(raw.excerpt(301, 20, 50, 31)), shown[20:51, 301:351])
+    assert patch_centres(thumbnail(path, 220)) == pytest.approx(patch_centres(shown[::2, ::2]), abs=25)
+
+
+@pytest.mark.parametrize("region", [(-1, 0, 5, 5), (140, 0, 5, 5), (0, 0, 0, 5), (0, 96, 5, 1)])
+def test_a_region_outside_is_refused(tmp_path, region):
+    with pytest.raises(UsageError, match="144×96"):
+        read_raw(write_source(tmp_path / "a.dng", exposed(patches()))).excerpt(*region)
+
+
+def test_a_thumbnail_comes_from_the_preview_or_else_is_developed(tmp_path):
+    counts, red = exposed(patches()), np.full((96, 144, 3), (255, 0, 0), np.uint8)
+    assert thumbnail(write_source(tmp_path / "a.dng", counts, preview=red), 72) == pytest.approx(red[::2, ::2], abs=2)
+    bare = write_source(tmp_path / "b.dng", counts)
+    assert np.array_equal(thumbnail(bare, 72), preview(read_raw(bare), 72))
+
+
+@pytest.mark.parametrize(("pattern", "size"), [(XTRANS, (1010, 61)), (XTRANS, (25, 31)), (RGGB, (1001, 33))])
+def test_demosaicing_keeps_each_sites_own_value(tmp_path, pattern, size):
+    counts = exposed(patches(*size), pattern, noise=(5e-3, 1e-2))
+    raw = demosaiced(read_raw(write_source(tmp_path / "a.dng", counts, pattern)))
+    assert np.array_equal(sampled(raw.pixels, pattern), counts)
+
+
+def test_x_trans_in_stripes_equals_libraws_one_pass(tmp_path):
+    counts = exposed(patches(1100, 520), XTRANS, noise=(5e-3, 1e-2))
+    path = write_source(tmp_path / "a.dng", counts, XTRANS)
+    plain = {"user_black": 0, "no_auto_scale": True, "output_color": rawpy.ColorSpace.raw}
+    whole = np.rint(libraw_picture(path, demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG, **plain) * 65535)
+    same = (demosaiced(read_raw(path)).pixels == whole)[16:-16, 16:-16]
+    assert same.mean() > 0.99
+    assert same[950:970].mean() > 0.99

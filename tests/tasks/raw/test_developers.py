@@ -1,0 +1,83 @@
+"""Results must look like their sources in the programs that people develop them with."""
+
+import numpy as np
+import pytest
+
+from metol.tasks.raw.denoiser import denoise_raw
+from tests.imaging.raw.files import (
+    GBRG,
+    LONG,
+    SHORT,
+    XTRANS,
+    exposed,
+    patch_centres,
+    patches,
+    write_nef,
+    write_source,
+)
+from tests.imaging.raw.readers import (
+    darktable_picture,
+    libraw,
+    libraw_picture,
+    mean_difference,
+    overlap,
+    sensor_counts,
+    tags_of,
+    validation_errors,
+)
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def develop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("darktable")
+    return lambda path: darktable_picture(path, folder)
+
+
+@pytest.mark.parametrize("name", ["Canon_PowerShot_S40_CRW_0117.CRW", "colorchart.dng", "sample1.dng"])
+def test_real_raws_at_strength_zero(data, tmp_path, identity, develop, name):
+    source = data / "raw" / name
+    target = denoise_raw(source, tmp_path, model=identity, strength=0)
+    assert np.array_equal(sensor_counts(target), sensor_counts(source))
+    assert not validation_errors(target)
+    with libraw(source) as original, libraw(target) as result:
+        assert result.sizes == original.sizes
+    before, after = develop(source), develop(target)
+    assert mean_difference(before if source.suffix == ".dng" else overlap(before, after), after) < 1
+
+
+def test_a_turned_and_cropped_mosaic_whose_active_area_starts_on_an_odd_row(tmp_path, identity, develop):
+    block = np.array([[500, 600], [700, 800]])
+    counts = np.pad(exposed(patches(), GBRG, black=np.tile(block, (48, 72))), ((3, 2), (5, 4)))
+    sensor = {50829: (LONG, (3, 5, 99, 149)), 50713: (SHORT, (2, 2)), 50714: (LONG, block)}
+    sensor |= {50719: (LONG, (4, 6)), 50720: (LONG, (136, 84))}
+    source = write_source(tmp_path / "odd.dng", counts, GBRG, sensor=sensor, tags={274: (SHORT, 6)})
+    target = denoise_raw(source, model=identity)
+    assert np.array_equal(libraw_picture(target), libraw_picture(source))
+    after = develop(target)
+    assert after.shape == (136, 84, 3)
+    assert mean_difference(develop(source), after) < 0.1
+
+
+def test_a_nef_keeps_its_exposure_and_colours(tmp_path, identity, develop):
+    source = write_nef(tmp_path / "nikon.nef", exposed(patches(192, 288), black=600, white=15520), orientation=8)
+    after = develop(denoise_raw(source, model=identity))
+    assert mean_difference(overlap(develop(source), after), after) < 0.2
+
+
+def test_x_trans_keeps_its_colours_down_to_black(tmp_path, identity, develop):
+    source = write_source(tmp_path / "fuji.dng", exposed(patches(192, 288), XTRANS), XTRANS)
+    target = denoise_raw(source, model=identity)
+    assert not validation_errors(target)
+    before, after = develop(source), develop(target)
+    assert after.shape == before.shape
+    assert mean_difference(patch_centres(before), patch_centres(after)) < 0.2
+
+
+def test_a_float_dng_develops_as_the_integers_that_it_stands_for(tmp_path, identity, develop):
+    counts = exposed(patches(), black=0)
+    integers = write_source(tmp_path / "integers.dng", counts, sensor={50714: None})
+    target = denoise_raw(write_source(tmp_path / "floats.dng", (counts / 16383).astype(np.float32)), model=identity)
+    assert tags_of(target)[339] == 3
+    assert mean_difference(develop(integers), develop(target)) < 0.1

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from metol.errors import ModelError
@@ -15,6 +15,7 @@ from metol.store.manifest import MANIFEST_NAME
 
 MAX_UNPACKED_BYTES = 4 << 30
 MAX_MEMBERS = 1000
+_LONGEST_NAME = 255
 _CHUNK_BYTES = 1 << 20
 
 
@@ -135,6 +136,8 @@ def _tar_members(file: IO[bytes], stack: ExitStack) -> Iterator[Member | None]:
             raise _Refusal(f"member {entry.name!r} is a link or a special file")
         name = _safe_name(entry.name)
         yield Member(name, entry.size, partial(archive.extractfile, entry)) if entry.isfile() else None
+    # A compressed tar has its only checksum at the very end, after some padding.
+    archive.fileobj.read(_CHUNK_BYTES)
 
 
 def _safe_name(name: str) -> str:
@@ -142,6 +145,8 @@ def _safe_name(name: str) -> str:
     parts = name.replace("\\", "/").split("/")
     if not parts[0] or ".." in parts or ":" in name:
         raise _Refusal(f"member {name!r} points outside the package")
+    if len(name) > _LONGEST_NAME:
+        raise _Refusal(f"a member's path is longer than {_LONGEST_NAME} characters")
     return "/".join(part for part in parts if part not in ("", "."))
 
 
@@ -164,6 +169,9 @@ def _within_limits(entries: Iterable[Member | None]) -> list[Member]:
             continue
         if members.setdefault(member.name.casefold(), member) is not member:
             raise _Refusal(f"member {member.name!r} occurs twice")
+    for key, member in members.items():
+        if any(parent.as_posix() in members for parent in PurePosixPath(key).parents):
+            raise _Refusal(f"the path of member {member.name!r} is both a file and a folder")
     return list(members.values())
 
 

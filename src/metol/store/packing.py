@@ -111,7 +111,7 @@ def assembled(
 
 @contextmanager
 def _wrapped(bare: Package, description: Description) -> Iterator[Package]:
-    from metol.graph.geometry import image_geometry
+    from metol.graph.image_model import study
     from metol.importers.loading import load_model
 
     model = load_model(bare.path, name=bare.label)
@@ -121,7 +121,7 @@ def _wrapped(bare: Package, description: Description) -> Iterator[Package]:
         raise ModelError(f"{bare.label}: darktable reads only ONNX; run `metol convert` first")
     if description.task not in IMAGE_TASKS:
         raise UsageError(f"{bare.label} has no manifest; say what it does with --task {'|'.join(IMAGE_TASKS)}")
-    geometry = image_geometry(model)
+    geometry = study(model).geometry
     stem = stem_for(bare.label, description.task, geometry.input_channels[0], geometry.scale)
     usual_tile = IMAGE_TASKS[description.task][stem].usual_tile
     tile = description.tile_size or min(fixed_sides(model.graph.inputs[0]), default=usual_tile)

@@ -42,6 +42,7 @@ def resolve_model(model: str | os.PathLike[str] | Package | None, task: str) -> 
 
 def locate_model(model: str | os.PathLike[str], settings: Settings, task: str = ANY_TASK) -> Package:
     """An installed id comes before a file of the same name, which `./name` still reaches."""
+    settings.require_enabled()
     if isinstance(model, str) and (found := find_model(model, settings)):
         return found.package
     path = expand_home(model)

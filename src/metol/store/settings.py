@@ -50,7 +50,8 @@ def load_settings() -> Settings:
     import tomllib
 
     try:
-        document = tomllib.loads(text)
+        # Without a final newline, an error in the last line gets no line number.
+        document = tomllib.loads(f"{text}\n")
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{settings_file()}: not valid TOML: {error}") from None
     except (RecursionError, ValueError):
@@ -79,6 +80,9 @@ def read_settings_text() -> str:
 def checked_setting(key: str, value: Any) -> Any:
     """The value as `Settings` holds it. A ValueError names the wrong key or value."""
     require_known_key(key)
+    if isinstance(value, dict) and (strays := [entry for entry in value if entry in _CHECKS]):
+        # A line added at the end of the file lands in its last table.
+        raise ValueError(f"{strays[0]} stands under [{key}]; move it above the first table")
     try:
         return _CHECKS[key](value)
     except _Expected as expected:

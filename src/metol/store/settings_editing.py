@@ -1,7 +1,7 @@
 """Changing the settings file, with the user's comments and order kept."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import tomlkit
@@ -10,6 +10,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from metol.errors import SettingsError, UsageError
 from metol.files import atomic_write
+from metol.runtime.providers import canonical_name
 from metol.store.settings import (
     FORMAT_VERSION,
     TABLES,
@@ -36,6 +37,7 @@ def set_setting(key: str, value: Any) -> None:
         elif entry:
             if not isinstance(document.get(name), dict):
                 document[name] = tomlkit.table()
+            _drop_entry(document, name, entry)
             document[name].update(checked)
         else:
             document[name] = list(checked) if isinstance(checked, tuple) else checked
@@ -49,7 +51,7 @@ def unset_setting(key: str) -> None:
         return
     with _editing() as document:
         if entry and isinstance(document.get(name), dict):
-            document[name].pop(entry, None)
+            _drop_entry(document, name, entry)
         else:
             document.pop(name, None)
 
@@ -64,6 +66,17 @@ def split_key(key: str) -> tuple[str, str]:
     if entry and name not in TABLES:
         raise UsageError(f"unknown setting {quoted(key)}; did you mean {name}?")
     return name, entry
+
+
+def _drop_entry(document: Any, name: str, entry: str) -> None:
+    def identity(text: str) -> str:
+        # A provider has several spellings.
+        with suppress(UsageError):
+            return canonical_name(text) if name == "device_ids" else text
+        return text
+
+    for written in [written for written in document[name] if identity(written) == identity(entry)]:
+        del document[name][written]
 
 
 def _parsed() -> Any:

@@ -1,0 +1,73 @@
+"""Kill a change to the models at each of its lines in turn, and print what a user then finds.
+
+It is a program of its own because it forks, which a test process full of threads must not.
+"""
+
+import itertools
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from metol import ModelError
+from metol.store import own_folder
+from metol.store.installing import install_model
+from metol.store.managing import remove_model
+from metol.store.resolve import resolve_model
+from tests.store.samples import files, read_folder, saved, zipped
+
+VERSIONS = {"old": files(), "new": files(version="2.0")}
+
+
+def changes_the_disk(code):
+    return Path(code.co_filename).name in ("own_folder.py", "shutil.py") or code.co_name in ("copy_to", "write_origin")
+
+
+def is_killed(change, fatal_line):
+    if child := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status in (0, -signal.SIGKILL)
+        return status != 0
+    lines = itertools.count()
+
+    def trace_line(frame, event, argument):
+        if event == "line" and next(lines) == fatal_line:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return trace_line
+
+    sys.settrace(lambda frame, event, argument: trace_line if changes_the_disk(frame.f_code) else None)
+    try:
+        change()
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def what_is_found():
+    try:
+        found = read_folder(resolve_model("denoise-sample", "denoise").path)
+    except ModelError as error:
+        return "none" if "no such model" in str(error) else str(error)
+    return next((name for name, members in VERSIONS.items() if members == found), "mixed")
+
+
+def main(folder, mode):
+    old, new = (saved(folder, zipped(members), f"{name}.dtmodel") for name, members in VERSIONS.items())
+    if mode == "two renames":
+        own_folder._exchange = lambda first, second: False
+    change = (lambda: remove_model("denoise-sample")) if mode == "remove" else (lambda: install_model(new))
+    findings, killed = [], True
+    while killed:
+        root = install_model(old).path.parent
+        assert {path.name for path in root.iterdir()} <= {".lock", "denoise-sample"}
+        killed = is_killed(change, fatal_line=len(findings))
+        findings.append(what_is_found())
+        # The next change to any model clears up, and must not lose or revive this one.
+        with own_folder.staging_folder():
+            assert what_is_found() == findings[-1]
+    return findings
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(Path(sys.argv[1]), sys.argv[2])))

@@ -4,8 +4,6 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from metol.imaging.colour.profiles import cicp_profile
-
 Box = tuple[bytes, memoryview]
 
 _BRANDS = {"avif": {b"avif", b"avis"}, "heif": {b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1"}}
@@ -66,11 +64,9 @@ class Heif:
         width, height = struct.unpack_from(">II", self.property(b"ispe") or b"", 4)
         return height, width
 
-    def profile(self, *, grey: bool) -> bytes | None:
-        colours = {bytes(body[:4]): bytes(body[4:]) for name, body in self._properties if name == b"colr"}
-        if embedded := colours.get(b"prof") or colours.get(b"rICC"):
-            return embedded
-        return cicp_profile(*struct.unpack_from(">HH", colours[b"nclx"]), grey=grey) if b"nclx" in colours else None
+    def colours(self) -> dict[bytes, bytes]:
+        """Each description of the colours, by its kind."""
+        return {bytes(body[:4]): bytes(body[4:]) for name, body in self._properties if name == b"colr"}
 
     def metadata(self) -> tuple[bytes, bytes]:
         """EXIF, from its TIFF header on, and XMP."""

@@ -5,6 +5,7 @@ import struct
 import imagecodecs
 
 from metol.imaging.containers.heif import Heif, boxes
+from metol.imaging.formats.heif import profile_of
 from metol.imaging.formats.stored import Source, Stored, full_range
 from metol.imaging.photo import Pixels
 
@@ -26,7 +27,7 @@ def read(source: Source) -> Stored:
     turns, mirror = rotation[0] & 3 if rotation else 0, reflection[0] & 1 if reflection else None
 
     stored = Stored(full_range(samples, bits), orientation=_ORIENTATIONS[mirror][turns], frames=_frames(content))
-    stored.profile = container.profile(grey=stored.space == "gray")
+    stored.profile = profile_of(container, grey=stored.space == "gray")
     return stored
 
 

@@ -1,7 +1,10 @@
 """HEIC and HEIF, through the optional pillow-heif."""
 
+import struct
+
 import numpy as np
 
+from metol.imaging.colour.profiles import cicp_profile
 from metol.imaging.containers.heif import Heif
 from metol.imaging.formats.stored import Source, Stored, full_range
 
@@ -20,5 +23,12 @@ def read(source: Source) -> Stored:
     samples = full_range(np.array(picture), picture.info["bit_depth"])
     # libheif has applied the crop and rotation, which EXIF only repeats.
     stored = Stored(samples, premultiplied=picture.premultiplied_alpha, orientation=1, frames=len(file))
-    stored.profile = container.profile(grey=stored.space == "gray")
+    stored.profile = profile_of(container, grey=stored.space == "gray")
     return stored
+
+
+def profile_of(container: Heif, *, grey: bool) -> bytes | None:
+    colours = container.colours()
+    if embedded := colours.get(b"prof") or colours.get(b"rICC"):
+        return embedded
+    return cicp_profile(*struct.unpack_from(">HH", colours[b"nclx"]), grey=grey) if b"nclx" in colours else None

@@ -47,10 +47,10 @@ def read(source: Source) -> Stored:
 
     samples = _decode(data + END, layout)
     ends_in_grey = bool((samples[-1, -1] == 2 ** (layout.bits - 1)).all()) or layout.components == 4
-    if not is_arithmetic and (layout.end is None or ends_in_grey or not layout.has_all_scans):
-        # Bytes added to a complete scan change nothing.
-        if not np.array_equal(samples, _decode(data + _FILLER + END, layout)):
-            raise source.truncated()
+    is_suspect = not is_arithmetic and (layout.end is None or ends_in_grey or not layout.has_all_scans)
+    # Bytes added to a complete scan change nothing.
+    if is_suspect and not np.array_equal(samples, _decode(data + _FILLER + END, layout)):
+        raise source.truncated()
     if layout.end is None and (is_arithmetic or (ends_in_grey and layout.components != 4)):
         raise source.truncated()
 

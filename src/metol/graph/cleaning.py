@@ -53,6 +53,8 @@ def _passes_through(node: ir.Node, source: ir.Value) -> bool:
     if is_standard(node, "Dropout") and not any(map(_is_used, node.outputs[1:])):
         training = node.inputs[2] if len(node.inputs) > 2 else None
         return training is None or ((flag := constant_of(training)) is not None and not flag.any())
+    if is_standard(node, "Pad") and len(node.inputs) > 1:
+        return (pads := constant_of(node.inputs[1])) is not None and not pads.any()
     return is_standard(node, "Identity")
 
 

@@ -38,10 +38,10 @@ def bind_operators(model: ir.Model, registry: OperatorRegistry | None) -> None:
     missing = []
     for node in model.graph.all_nodes():
         version = model.opset_imports.get(node.domain, 1)
-        if onnx.defs.has(node.op_type, version, node.domain):
+        if onnx.defs.has(node.op_type, version, node.domain) or operator_of(node):
             continue
         if operator := find_operator(registry, node.domain, node.op_type, version):
-            node.meta[_OPERATOR_KEY] = operator
+            bind_operator(node, operator)
             model.opset_imports.setdefault(node.domain, version)
         elif (node.domain, node.op_type) not in _onnxruntime_operators():
             missing.append(f"{node.domain or 'ai.onnx'}::{node.op_type} (version {version})")
@@ -57,6 +57,10 @@ def _onnxruntime_operators() -> frozenset[tuple[str, str]]:
 
     onnxruntime.disable_telemetry_events()
     return frozenset((schema.domain, schema.name) for schema in bindings.get_all_operator_schema())
+
+
+def bind_operator(node: ir.Node, operator: CustomOperator) -> None:
+    node.meta[_OPERATOR_KEY] = operator
 
 
 def operator_of(node: ir.Node) -> CustomOperator | None:

@@ -1,157 +1,53 @@
-"""NumPy versions of the operators that exporters leave around shapes and weights.
+"""Decides which nodes can be computed ahead of a run, within a budget of memory."""
 
-Whatever is not here stays in the graph and runs with it, as every random operator must.
-"""
-
-from collections.abc import Callable
-from functools import reduce
-from typing import Any
+import math
+from collections.abc import Mapping
 
 import numpy as np
 import onnx_ir as ir
 
-from metol.graph.values import Array, attributes_of
-
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "Abs": np.abs,
-    "Add": np.add,
-    "And": np.logical_and,
-    "Ceil": np.ceil,
-    "Cos": np.cos,
-    "Equal": np.equal,
-    "Exp": np.exp,
-    "Floor": np.floor,
-    "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal,
-    "Identity": np.asarray,
-    "Less": np.less,
-    "LessOrEqual": np.less_equal,
-    "Log": np.log,
-    "Max": lambda *arrays: reduce(np.maximum, arrays),
-    "Min": lambda *arrays: reduce(np.minimum, arrays),
-    "Mul": np.multiply,
-    "Neg": np.negative,
-    "Not": np.logical_not,
-    "Or": np.logical_or,
-    "Pow": np.power,
-    "Reciprocal": np.reciprocal,
-    "Relu": lambda data: np.maximum(data, 0),
-    "Round": np.round,
-    "Sigmoid": lambda data: 1 / (1 + np.exp(-data)),
-    "Sign": np.sign,
-    "Sin": np.sin,
-    "Sqrt": np.sqrt,
-    "Sub": np.subtract,
-    "Sum": lambda *arrays: reduce(np.add, arrays),
-    "Tanh": np.tanh,
-    "Where": np.where,
-    "Xor": np.logical_xor,
-}
+from metol.graph import limits
+from metol.graph.numpy_operators import FOLDABLE, compute
+from metol.graph.values import Array, attributes_of, constant_of, dimensions, is_standard, static_shape
 
 
-def _divide(dividend: Array, divisor: Array) -> Any:
-    if dividend.dtype.kind == "f":
-        return dividend / divisor
-    # ONNX rounds towards zero, and NumPy down.
-    return (dividend - _remainder(dividend, divisor, fmod=1)) // divisor
+class Evaluator:
+    def __init__(self, also_known: Mapping[ir.Value, Array]) -> None:
+        """`also_known` holds the contents of values that are not constants in the graph. It may grow later."""
+        self._also_known = also_known
+        self._growth_left = limits.MAX_TOTAL_FOLD_GROWTH_BYTES
+
+    def known(self, value: ir.Value | None) -> Array | None:
+        return self._also_known[value] if value in self._also_known else constant_of(value)
+
+    def evaluate(self, node: ir.Node) -> list[Array] | None:
+        """The outputs of a node whose shapes are inferred, or None if they have to wait for the run."""
+        if is_standard(node, "Shape", "Size"):
+            return _measure(node)
+        if node.domain != "" or node.op_type not in FOLDABLE:
+            return None
+        if any(value and value.const_value is None and value not in self._also_known for value in node.inputs):
+            return None
+        shapes = [shape for value in node.outputs if (shape := static_shape(value)) is not None]
+        dtype = node.outputs[0].dtype
+        if len(shapes) < len(node.outputs) or dtype is None or dtype == ir.DataType.STRING:
+            return None
+        inputs = [self.known(value) for value in node.inputs]
+        result_bytes = sum(map(math.prod, shapes)) * int(dtype.itemsize)
+        growth = result_bytes - 2 * max((array.nbytes for array in inputs if array is not None), default=0)
+        if growth > min(limits.MAX_FOLD_GROWTH_BYTES, self._growth_left):
+            return None
+        self._growth_left -= max(growth, 0)
+        return compute(node, inputs, shapes)
 
 
-def _remainder(dividend: Array, divisor: Array, fmod: int = 0) -> Any:
-    if dividend.dtype.kind != "f" and not divisor.all():
-        raise ValueError("division by zero")
-    return np.fmod(dividend, divisor) if fmod else np.mod(dividend, divisor)
-
-
-def _slice(data: Array, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Array:
-    index = [slice(None)] * data.ndim
-    for position, axis in enumerate(range(len(starts)) if axes is None else axes):
-        start = max(int(starts[position]), -data.shape[axis])
-        index[axis] = slice(start, int(ends[position]), 1 if steps is None else int(steps[position]))
-    return data[tuple(index)]
-
-
-def _clip(
-    data: Array, min: Any = None, max: Any = None
-) -> Any:  # The attributes of old operator sets have these names.
-    return data if min is None and max is None else np.clip(data, min, max)
-
-
-def _pad(data: Array, pads: Any, constant_value: Any = None, *, mode: str = "constant") -> Array:
-    if mode != "constant":
-        raise ValueError(mode)
-    return np.pad(data, np.reshape(pads, (2, -1)).T, constant_values=0 if constant_value is None else constant_value)
-
-
-def _scatter(data: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
-    if reduction != "none":
-        raise ValueError(reduction)
-    result = data.copy()
-    result[tuple(np.moveaxis(indices, -1, 0))] = updates
-    return result
-
-
-def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-    def evaluate(data: Array, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
-        chosen = () if axes is None else tuple(axes)
-        return function(data, axis=chosen if chosen or noop_with_empty_axes else None, keepdims=bool(keepdims))
-
-    return evaluate
-
-
-_WITH_ATTRIBUTES: dict[str, Callable[..., Any]] = {
-    "Clip": _clip,
-    "Concat": lambda *arrays, axis: np.concatenate(arrays, axis),
-    "Div": _divide,
-    "Gather": lambda data, indices, axis=0: np.take(data, indices, axis),
-    "MatMul": np.matmul,
-    "Mod": _remainder,
-    "Pad": _pad,
-    "ReduceL2": _reduction(lambda data, **options: np.sqrt(np.sum(np.square(data, dtype=np.float64), **options))),
-    "ReduceMax": _reduction(np.max),
-    "ReduceMean": _reduction(np.mean),
-    "ReduceMin": _reduction(np.min),
-    "ReduceProd": _reduction(np.prod),
-    "ReduceSum": _reduction(np.sum),
-    "ScatterND": _scatter,
-    "Slice": _slice,
-    "Tile": np.tile,
-    "Transpose": lambda data, perm=None: np.transpose(data, perm),
-}
-
-# For these, inference has already done the work: they get the inputs, the attributes and the output shapes.
-_FROM_SHAPES: dict[str, Callable[[list[Any], dict[str, Any], list[tuple[int, ...]]], Any]] = {
-    **dict.fromkeys(("Cast", "CastLike"), lambda inputs, _, shapes: inputs[0]),
-    **dict.fromkeys(
-        ("Flatten", "Reshape", "Squeeze", "Unsqueeze"), lambda inputs, _, shapes: inputs[0].reshape(shapes[0])
-    ),
-    "ConstantOfShape": lambda _, attributes, shapes: np.full(shapes[0], np.ravel(attributes.get("value", 0))[0]),
-    "Expand": lambda inputs, _, shapes: np.broadcast_to(inputs[0], shapes[0]),
-    "Range": lambda inputs, _, shapes: inputs[0] + np.arange(shapes[0][0]) * inputs[2],
-    "Split": lambda inputs, attributes, shapes: _split(inputs[0], attributes.get("axis", 0), shapes),
-}
-
-FOLDABLE = frozenset(_ELEMENTWISE) | frozenset(_WITH_ATTRIBUTES) | frozenset(_FROM_SHAPES)
-
-
-def _split(data: Array, axis: int, shapes: list[tuple[int, ...]]) -> list[Array]:
-    return np.split(data, np.cumsum([shape[axis] for shape in shapes[:-1]], dtype=np.int64), axis)
-
-
-def evaluate(node: ir.Node, inputs: list[Array | None], shapes: list[tuple[int, ...]]) -> list[Array] | None:
-    """The outputs of a `FOLDABLE` node, whose types are inferred; None for a form that is not covered here."""
-    dtypes = [value.dtype.numpy() for value in node.outputs if value.dtype is not None]
-    involved = dtypes + [array.dtype for array in inputs if array is not None]
-    if not all(issubclass(dtype.type, np.bool_ | np.integer | np.floating) for dtype in involved):
+def _measure(node: ir.Node) -> list[Array] | None:
+    sizes = dimensions(node.inputs[0]) if node.inputs[0] else None
+    if sizes is None:
         return None
     attributes = attributes_of(node)
-    try:
-        with np.errstate(all="ignore"):
-            if node.op_type in _FROM_SHAPES:
-                returned = _FROM_SHAPES[node.op_type](inputs, attributes, shapes)
-            else:
-                returned = (_ELEMENTWISE.get(node.op_type) or _WITH_ATTRIBUTES[node.op_type])(*inputs, **attributes)
-            results = returned if isinstance(returned, list) else [returned]
-            arrays = [np.asarray(result, dtype, order="C") for result, dtype in zip(results, dtypes, strict=True)]
-    except (ValueError, TypeError, IndexError):
+    chosen = sizes[attributes.get("start") : attributes.get("end")]
+    if None in chosen:
         return None
-    return arrays if [array.shape for array in arrays] == shapes else None
+    shape = np.array(chosen, np.int64)
+    return [shape if node.op_type == "Shape" else np.asarray(shape.prod())]

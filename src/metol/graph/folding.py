@@ -1,23 +1,17 @@
 """One sweep through a graph that infers shapes and folds constants, since each feeds the other."""
 
-import math
-
-import numpy as np
 import onnx_ir as ir
 
 from metol.errors import MetolError, ModelError, RunError
-from metol.graph import limits
 from metol.graph.cleaning import remove_node
 from metol.graph.custom import operator_of, validate_custom
-from metol.graph.evaluation import FOLDABLE, evaluate
+from metol.graph.evaluation import Evaluator
 from metol.graph.inference import infer_node
 from metol.graph.values import (
     Array,
     add_constant,
-    attributes_of,
     constant_of,
     describe,
-    dimensions,
     is_standard,
     static_shape,
     subgraphs,
@@ -39,7 +33,7 @@ class _Sweep:
         self._shapes_are_final = shapes_are_final
         self._error: type[MetolError] = RunError if shapes_are_final else ModelError
         self._from_shapes: dict[ir.Value, Array] = {}
-        self._growth_left = limits.MAX_TOTAL_FOLD_GROWTH_BYTES
+        self._evaluator = Evaluator(self._from_shapes)
 
     def visit(self, graph: ir.Graph, *, certain: bool) -> None:
         """`certain` says that the graph is sure to run. A branch that is not taken need not suit its inputs."""
@@ -52,7 +46,7 @@ class _Sweep:
             for body in subgraphs(node):
                 self._visit_body(body)
             try:
-                infer_node(node, self._model.opset_imports, self._known)
+                infer_node(node, self._model.opset_imports, self._evaluator.known)
             except ValueError as error:
                 if certain:
                     shapes = ", ".join(str(value.shape or "[]") for value in node.inputs if value is not None)
@@ -61,9 +55,6 @@ class _Sweep:
                     value.shape = None
             else:
                 self._fold(node, graph)
-
-    def _known(self, value: ir.Value | None) -> Array | None:
-        return self._from_shapes[value] if value in self._from_shapes else constant_of(value)
 
     def _visit_body(self, body: ir.Graph) -> None:
         # What a loop carries may change size on each turn, whatever the file declares.
@@ -78,7 +69,9 @@ class _Sweep:
         if len(valid) != 2 or len(node.inputs) != 1:
             raise self._error(f"{describe(node)} needs one condition, and two branches that give all its outputs")
         condition = constant_of(node.inputs[0])
-        if condition is not None and condition.size == 1:
+        # An inlined output may need an Identity, which takes only tensors in older operator sets.
+        gives_tensors = not any(isinstance(value.type, ir.SequenceType | ir.OptionalType) for value in node.outputs)
+        if condition is not None and condition.size == 1 and gives_tensors:
             _inline(valid[bool(condition.item())], node, graph)
             return
         for branch in valid:
@@ -88,12 +81,7 @@ class _Sweep:
             value.shape = _common_shape(first.shape, second.shape)
 
     def _fold(self, node: ir.Node, graph: ir.Graph) -> None:
-        if node.domain != "":
-            return
-        if node.op_type in ("Shape", "Size"):
-            results = _measure(node)
-        else:
-            results = self._evaluate(node) if node.op_type in FOLDABLE else None
+        results = self._evaluator.evaluate(node)
         if results is None:
             return
         is_constant = all(value is None or value.const_value is not None for value in node.inputs)
@@ -102,38 +90,11 @@ class _Sweep:
         elif not (node.op_type == "Identity" and node.outputs[0].is_graph_output()):
             self._replace(node, graph, results)
 
-    def _evaluate(self, node: ir.Node) -> list[Array] | None:
-        if any(value and value.const_value is None and value not in self._from_shapes for value in node.inputs):
-            return None
-        shapes = [shape for value in node.outputs if (shape := static_shape(value)) is not None]
-        dtype = node.outputs[0].dtype
-        if len(shapes) < len(node.outputs) or dtype in (None, ir.DataType.STRING):
-            return None
-        inputs = [self._known(value) for value in node.inputs]
-        result_bytes = sum(map(math.prod, shapes)) * int(dtype.itemsize)
-        growth = result_bytes - 2 * max((array.nbytes for array in inputs if array is not None), default=0)
-        if growth > min(limits.MAX_FOLD_GROWTH_BYTES, self._growth_left):
-            return None
-        self._growth_left -= max(growth, 0)
-        return evaluate(node, inputs, shapes)
-
     def _replace(self, node: ir.Node, graph: ir.Graph, results: list[Array]) -> None:
         for value, array in zip(node.outputs, results, strict=True):
             name = f"{value.name}/constant" if value.is_graph_output() else str(value.name)
             _substitute(value, add_constant(graph, name, array), node, graph)
         remove_node(node)
-
-
-def _measure(node: ir.Node) -> list[Array] | None:
-    sizes = dimensions(node.inputs[0]) if node.inputs[0] else None
-    if sizes is None:
-        return None
-    attributes = attributes_of(node)
-    chosen = sizes[attributes.get("start") : attributes.get("end")]
-    if None in chosen:
-        return None
-    shape = np.array(chosen, np.int64)
-    return [shape if node.op_type == "Shape" else np.asarray(shape.prod())]
 
 
 def _substitute(old: ir.Value, new: ir.Value, node: ir.Node, graph: ir.Graph) -> None:

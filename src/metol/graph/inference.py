@@ -25,11 +25,12 @@ def infer_node(node: ir.Node, opsets: Mapping[str, int], known: Callable[[ir.Val
     if any(value.type is None for value in inputs) or not onnx.defs.has(node.op_type, node.domain):
         return
     try:
-        inferred = onnx.shape_inference.infer_shapes(
-            _one_node_model(node, inputs, opsets, known), check_type=True, strict_mode=True
-        )
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, IndexError) as error:
-        raise ValueError(_plain_reason(error)) from error
+        inferred = _run_inference(_one_node_model(node, inputs, opsets, known))
+    except ValueError:
+        if node.op_type == "Reshape":
+            raise
+        # Inference is stricter about constants than kernels are: it refuses a Range up to [5], for one.
+        inferred = _run_inference(_one_node_model(node, inputs, opsets, lambda value: None))
     symbols = {size.value for value in inputs for size in value.shape or () if not isinstance(size, int)}
     types = {info.name: info.type for info in inferred.graph.value_info}
     for value in node.outputs:
@@ -67,9 +68,12 @@ def _adopt(value: ir.Value, inferred: onnx.TypeProto, symbols: set[str | None]) 
     value.shape = ir.Shape([size if isinstance(size, int) or size.value in symbols else None for size in shape])
 
 
-def _plain_reason(error: Exception) -> str:
-    text = re.sub(r"\[\w+Error\]|Inference error\(s\):|\(op_type:[^)]*\):", "", str(error))
-    return " ".join(text.split())
+def _run_inference(model: onnx.ModelProto) -> onnx.ModelProto:
+    try:
+        return onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, IndexError) as error:
+        reason = re.sub(r"\[\w+Error\]|Inference error\(s\):|\(op_type:[^)]*\):", "", str(error))
+        raise ValueError(" ".join(reason.split())) from error
 
 
 def _check_reshape(node: ir.Node) -> None:

@@ -102,7 +102,9 @@ def default_registry() -> OperatorRegistry:
     global _default
     with _default_lock:
         if _default is None:
-            _default = OperatorRegistry()
+            from metol.graph.shipped import detection, mediapipe
+
+            _default = OperatorRegistry([*mediapipe.OPERATORS, detection.POST_PROCESS])
             _register_entry_points(_default)
         return _default
 

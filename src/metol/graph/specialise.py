@@ -7,6 +7,7 @@ import onnx_ir as ir
 from metol.errors import RunError
 from metol.graph.cleaning import remove_dead_nodes, remove_identities
 from metol.graph.folding import infer_and_fold
+from metol.graph.padding import make_pads_explicit
 
 
 def specialise(model: ir.Model, shapes: Mapping[str, Sequence[int]]) -> ir.Model:
@@ -21,6 +22,7 @@ def specialise(model: ir.Model, shapes: Mapping[str, Sequence[int]]) -> ir.Model
             raise RunError(f"the model has no input {name!r}; it has {', '.join(map(repr, inputs))}")
         inputs[name].shape = ir.Shape([int(size) for size in shape])
     infer_and_fold(special, shapes_are_final=True)
+    make_pads_explicit(special.graph)
     remove_identities(special.graph)
     remove_dead_nodes(special.graph)
     return special

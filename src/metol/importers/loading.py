@@ -11,6 +11,7 @@ from metol.graph.operators import OperatorRegistry
 from metol.graph.preparation import prepare
 from metol.importers.mapping import map_file
 from metol.importers.onnx.importer import import_onnx
+from metol.importers.tflite.schema import IDENTIFIER
 
 
 def load_model(
@@ -30,7 +31,7 @@ def load_model(
     path = Path(source) if isinstance(source, str | PathLike) else None
     try:
         content = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
-        model = _import(content, path, signature)
+        model = _import(content, path, signature, operators)
         prepare(model, operators)
     except ModelError as error:
         error.args = (f"{name or path or 'model'}: {error}",)
@@ -45,9 +46,15 @@ def _read(path: Path) -> mmap.mmap | bytes:
         raise ModelError(f"cannot read the model: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _import(content: mmap.mmap | bytes, path: Path | None, signature: str | None) -> ir.Model:
+def _import(
+    content: mmap.mmap | bytes, path: Path | None, signature: str | None, operators: OperatorRegistry | None
+) -> ir.Model:
     if not len(content):
         raise ModelError("the file is empty")
+    if content[4:8] == IDENTIFIER:
+        from metol.importers.tflite.importer import import_tflite
+
+        return import_tflite(content, path, signature, operators)
     if signature is not None:
         raise ModelError(f"there is no signature {signature!r}: only TFLite models have signatures")
     return import_onnx(content, path)

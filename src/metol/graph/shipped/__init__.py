@@ -1,0 +1,1 @@
+"""The custom operators that the default registry starts with."""

@@ -1,0 +1,1 @@
+"""The TFLite importer: reads the flatbuffer, and lowers its operators to standard ONNX."""

@@ -1,0 +1,50 @@
+"""Activations."""
+
+from metol.importers.tflite.builder import Builder, rank_of
+from metol.importers.tflite.operation import Operation, builtin
+
+_DIRECT = {"ELU": "Elu", "HARD_SWISH": "HardSwish", "LOGISTIC": "Sigmoid", "RELU": "Relu", "TANH": "Tanh"}
+_BOUNDS = {"RELU6": (0, 6), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
+
+
+@builtin(*_DIRECT)
+def _direct(emit: Builder, op: Operation) -> None:
+    op.follow_layout()
+    op.output(emit(_DIRECT[op.name], op.input(0)))
+
+
+@builtin(*_BOUNDS)
+def _clamp(emit: Builder, op: Operation) -> None:
+    op.follow_layout()
+    op.output(emit("Clip", op.input(0), *_BOUNDS[op.name]))
+
+
+@builtin("LEAKY_RELU")
+def _leaky(emit: Builder, op: Operation) -> None:
+    op.follow_layout()
+    op.output(emit("LeakyRelu", op.input(0), alpha=float(op.options["alpha"])))
+
+
+@builtin("PRELU")
+def _parametric(emit: Builder, op: Operation) -> None:
+    op.follow_layout()
+    op.output(emit("PRelu", *op.inputs()))
+
+
+@builtin("GELU")
+def _gelu(emit: Builder, op: Operation) -> None:
+    op.follow_layout()
+    op.output(emit("Gelu", op.input(0), approximate="tanh" if op.options["approximate"] else "none"))
+
+
+@builtin("SOFTMAX")
+def _softmax(emit: Builder, op: Operation) -> None:
+    op.follow_layout()
+    logits, beta = op.input(0), op.options["beta"]
+    scaled = logits if beta == 1 else emit("Mul", logits, beta)
+    op.output(emit("Softmax", scaled, axis=op.axis(-1, rank_of(logits))))
+
+
+@builtin("LOG_SOFTMAX")
+def _log_softmax(emit: Builder, op: Operation) -> None:
+    op.output(emit("LogSoftmax", op.input(0), axis=-1))

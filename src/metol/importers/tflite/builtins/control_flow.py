@@ -1,0 +1,49 @@
+"""Control flow."""
+
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from metol.importers.tflite.builder import Builder, dtype_of, rank_of
+from metol.importers.tflite.operation import Operation, builtin
+
+
+def _arguments(emit: Builder, op: Operation) -> list[ir.Value]:
+    return [op.slot(index).stored(emit) for index in range(len(op.slots))]
+
+
+@builtin("IF")
+def _branch(emit: Builder, op: Operation) -> None:
+    condition, *arguments = _arguments(emit, op)
+    branches = {}
+    for name in ("then", "else"):
+        with emit.subgraph() as branches[f"{name}_branch"]:
+            emit.results(op.scope.inner(op.options[f"{name}_subgraph"]).call(arguments))
+    op.stored_outputs(emit.several("If", len(op.operator.outputs), emit.scalar(condition), **branches))
+
+
+@builtin("WHILE")
+def _loop(emit: Builder, op: Operation) -> None:
+    def goes_on(state: Sequence[ir.Value]) -> ir.Value:
+        (condition,) = op.scope.inner(op.options["cond_subgraph"]).call(state)
+        return emit.scalar(condition)
+
+    initial, scope = _arguments(emit, op), op.scope.inner(op.options["body_subgraph"])
+    with emit.subgraph() as body:
+        emit.parameter(ir.DataType.INT64, [])
+        emit.parameter(ir.DataType.BOOL, [])
+        carried = []
+        for value, tensor in zip(initial, scope.subgraph.inputs, strict=True):
+            # Only a signature says which sizes hold on every turn.
+            is_described = tensor.signature and len(tensor.signature) == rank_of(value)
+            carried.append(emit.parameter(dtype_of(value), tensor.sizes if is_described else [None] * rank_of(value)))
+        state = scope.call(carried)
+        emit.results([goes_on(state), *state])
+    op.stored_outputs(emit.several("Loop", len(initial), None, goes_on(initial), *initial, body=body))
+
+
+@builtin("STABLEHLO_COMPOSITE")
+def _composite(emit: Builder, op: Operation) -> None:
+    # These let an accelerator recognise the whole. The subgraph alone defines the result.
+    op.options.ignore("name", "attributes", "attributes_format", "version")
+    op.stored_outputs(op.scope.inner(op.options["decomposition_subgraph"]).call(_arguments(emit, op)))

@@ -96,7 +96,6 @@ def test_a_comparison_shows_before_and_after_and_replaces_nothing():
         (["missing.jpg"], 1, "missing.jpg: No such file"),
         (["empty.jpg"], 1, "empty.jpg"),
         (["cut.jpg"], 1, "cut.jpg"),
-        (["cut.dng"], 1, "cut.dng"),
         (["nothing"], 1, "nothing: no photos"),
         (["photo.png", "--model", "missing.onnx"], 1, "missing.onnx"),
         (["photo.png", "--model", "empty.onnx"], 1, "empty.onnx"),
@@ -116,7 +115,7 @@ def test_a_comparison_shows_before_and_after_and_replaces_nothing():
     ],
 )
 def test_a_fault_is_one_line_and_leaves_nothing(folder, command, arguments, status, words):
-    for name, content in {"empty.jpg": b"", "empty.onnx": b"", "cut.onnx": affine()[:90], "cut.dng": b"II*\0"}.items():
+    for name, content in {"empty.jpg": b"", "empty.onnx": b"", "cut.onnx": affine()[:90]}.items():
         (folder / name).write_bytes(content)
     (folder / "cut.dtmodel").write_bytes(b"PK\x03\x04\x14\0")
     (folder / "nothing").mkdir()
@@ -169,3 +168,17 @@ def test_a_terminal_gets_a_bar_and_a_pipe_still_gets_the_results(folder):
                 shown += chunk
         assert batch.stdout.read() == "[red]b_denoise.tif\nphoto_denoise.tif\n"
     assert "━" in shown.decode() and "2 of 2 photos, on cpu" in shown.decode()
+
+
+def test_one_photo_pays_for_no_helper_and_no_heavy_library(folder):
+    script = (
+        "import sys; from metol.cli.app import main; from metol.batch import isolation; del isolation._start_helper;"
+        "main(['denoise', sys.argv[1], '--provider', 'native'], standalone_mode=False)"
+    )
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules));"
+    for name in ("cold.jpg", "warm.jpg"):
+        printed = subprocess.check_output(
+            [sys.executable, "-c", report + script, write_photo(folder / name)], text=True
+        )
+    assert "warm_denoise.tif" in printed and "numpy" in printed.split()
+    assert not {"onnx", "onnx_ir", "onnxruntime", "rawpy", "httpx", "scipy", "rich", "distributed"} & {*printed.split()}

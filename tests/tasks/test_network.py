@@ -59,11 +59,12 @@ def test_a_network_that_is_not_local_runs_whole_on_about_a_tile(tmp_path, provid
     np.testing.assert_allclose(result, np.broadcast_to(picture.mean(axis=(0, 1)), picture.shape), atol=1e-5)
 
 
+@pytest.mark.parametrize("provider", ["native", "cpu"])
 @pytest.mark.parametrize("size", [("height", "width"), (64, 64)])
-def test_its_tiles_are_blended(tmp_path, size):
+def test_its_tiles_are_blended(tmp_path, size, provider):
     ramp = np.linspace(0, 0.5, 160, dtype=np.float32)
     picture = np.dstack([ramp[:, None] + ramp] * 3)
-    result = applied(tmp_path, tile_mean(size=size), picture, "cpu", 64, overlap=8)
+    result = applied(tmp_path, tile_mean(size=size), picture, provider, 64, overlap=8)
     step_between_tiles = 48 * ramp[1]
     for axis in (0, 1):
         assert np.abs(np.diff(result, axis=axis)).max() == pytest.approx(step_between_tiles / 8, rel=0.01)

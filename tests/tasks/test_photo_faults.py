@@ -74,6 +74,14 @@ def test_colours_outside_srgb_hold_and_lose_their_noise(denoised, tiff, space, c
     assert result.std(axis=(0, 1)).max() < 0.01
 
 
+def test_a_trial_crop_equals_the_whole_although_only_the_rest_is_outside_srgb(denoised, tiff):
+    picture = 0.4 + 0.2 * random_picture(40, 120)
+    picture[:, 80:] = (0.1, 0.9, 0.1)
+    source = tiff(np.rint(picture * 65535).astype(np.uint16), iccprofile=profile("Rec.2020"))
+    whole, trial = (tifffile.imread(denoised(source, small_unet(), crop=crop)) for crop in (None, (0, 0, 20, 40)))
+    np.testing.assert_allclose(trial.astype(int), whole[:, :20], atol=1)
+
+
 def test_the_sun_stays_white_and_above_one(denoised, tiff):
     distance = np.hypot(*np.ogrid[-24:24, -24:24])
     scene = np.dstack([np.where(distance < 10, 4, 0.18)] * 3).astype(np.float32)
@@ -118,10 +126,11 @@ def test_what_hides_under_transparency_does_not_bleed(denoised, tmp_path):
     assert large[large[..., 3] > 0, 1].max() <= 42
 
 
-def test_cmyk_is_not_taken_for_rgba(tmp_path):
+def test_cmyk_is_not_taken_for_rgba(denoised, tmp_path, caplog):
     Image.new("CMYK", (16, 16), (255, 0, 0, 0)).save(tmp_path / "cyan.jpg")
-    (outcome,) = denoise_files(tmp_path / "cyan.jpg", model=package(tmp_path, model=affine()), provider="cpu").outcomes
-    assert outcome.status == "failed" and "CMYK" in outcome.reason
+    red, green, blue = tifffile.imread(denoised(tmp_path / "cyan.jpg", affine(), bit_depth=8))[8, 8]
+    assert red < 20 and min(green, blue) > 150
+    assert "CMYK" in caplog.text
 
 
 @pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")

@@ -75,7 +75,7 @@ def _stationed(client: Any, station: Station) -> Iterator[str]:
     try:
         client.register_plugin(station, name=name)
     except Exception as error:
-        raise RunError(f"the workers cannot load this batch; is Metol installed on each? {error!r}") from None
+        raise RunError(f"the workers cannot load this batch; is this version of Metol on each? {error!r}") from None
     try:
         yield name
     finally:
@@ -96,14 +96,14 @@ def _finished(running: dict[Any, Job]) -> list[Any]:
 
 
 def _outcome(future: Any, job: Job, address: str, tracker: Tracker) -> Outcome:
-    outcome: Outcome
     try:
-        outcome, provider = future.result()
+        answer: tuple[Outcome, str | None] = future.result()
     except KilledWorker:
         return Outcome(job.source, "failed", reason=f"{job.source}: every worker that was given it died")
     except MetolError:
         raise
     except Exception as error:
         raise RunError(f"{address}: the cluster failed: {error!r}") from None
+    outcome, provider = answer
     tracker.provider = provider or tracker.provider
     return replace(outcome, source=job.source, target=outcome.target and job.target)

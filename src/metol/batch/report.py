@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 from metol.errors import Cancelled, MetolError
 
 REPORT_VERSION = 1
+_SETTLING_SECONDS = 1.5
 Status = Literal["done", "skipped", "failed", "planned"]
 
 
@@ -120,7 +121,9 @@ class Tracker:
         done = self._finished + sum(self._unfinished_shares.values())
         # Failures are quick, so they say nothing of the pace.
         worked, elapsed = done - self._failed, time.monotonic() - self._started
-        left = elapsed / worked * (self._total - done) if worked > 0 else None
+        # The first rows bear the cost of starting, and would promise several times too long.
+        pace_is_known = worked >= 1 or (worked > 0 and elapsed > _SETTLING_SECONDS)
+        left = elapsed / worked * (self._total - done) if pace_is_known else None
         share = done / self._total if self._total else 0.0
         try:
             self._callback(

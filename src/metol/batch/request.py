@@ -41,7 +41,7 @@ class Request:
     def __post_init__(self) -> None:
         for name, least in (("max_megapixels", 0), ("min_iso", 0), ("min_rating", -1)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, numbers.Real) and least <= value < math.inf):
+            if value is not None and not (isinstance(value, numbers.Real) and least <= float(value) < math.inf):
                 raise UsageError(f"{name} must be a number from {least} up, not {value!r}")
         if self.compare is not None:
             OutputFormat.named(None, Path(self.compare))

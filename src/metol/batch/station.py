@@ -5,11 +5,12 @@ from typing import Any
 
 from distributed import WorkerPlugin, get_worker
 
+from metol import __version__
 from metol.batch.isolation import IsolatedCaller
 from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome
 from metol.batch.workshop import Workshop, read
-from metol.errors import Cancelled
+from metol.errors import Cancelled, RunError
 
 # One photo each in reading, processing and writing, however many threads the worker has.
 _PHOTOS_AT_ONCE = 3
@@ -17,9 +18,11 @@ _PHOTOS_AT_ONCE = 3
 
 class Station(WorkerPlugin):  # type: ignore[misc]
     def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+        self._recipe, self._version = recipe, __version__
 
     def setup(self, worker: Any) -> None:
+        if self._version != __version__:
+            raise RunError(f"{worker.address} has Metol {__version__}, not {self._version}")
         self._workshop, self._reader = Workshop(self._recipe), IsolatedCaller()
         self._room, self._network = threading.Semaphore(_PHOTOS_AT_ONCE), threading.Lock()
         self._stopped = False

@@ -17,6 +17,7 @@ from metol.batch.report import BatchProgress, BatchReport, Outcome
 
 _INTERRUPTED = 130
 _SECONDS_BETWEEN_LINES = 10
+_SECONDS_TO_ESTIMATE = 2
 
 
 def run_displayed(run: Callable[..., BatchReport], *, as_json: bool, **options: Any) -> None:
@@ -69,7 +70,8 @@ class _Lines:
         now, advanced = time.monotonic(), progress.finished > self._finished
         due = progress.current is not None and now >= self._next_line
         if (due or advanced) and progress.finished < progress.total:
-            self._next_line, self._finished = now + _SECONDS_BETWEEN_LINES, progress.finished
+            self._next_line = now + (_SECONDS_TO_ESTIMATE if progress.seconds_left is None else _SECONDS_BETWEEN_LINES)
+            self._finished = progress.finished
             self.say(_status(progress))
 
 

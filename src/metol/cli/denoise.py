@@ -12,14 +12,16 @@ _PERCENT = click.FloatRange(0, 100)
     "--strength",
     type=_PERCENT,
     default=100,
-    metavar="0..100",
-    help="0 is the source, 100 the full result, the default.",
+    metavar="N",
+    help="Blends from the source, at 0, to the result.  [default: 100]",
 )
-@click.option("--detail", type=_PERCENT, default=0, metavar="0..100", help="Give back this much of the lost texture.")
+@click.option(
+    "--detail", type=_PERCENT, default=0, metavar="N", help="Give back this much of the lost texture.  [default: 0]"
+)
 @click.option(
     "--sigma",
     type=click.FloatRange(0, 255),
-    metavar="0..255",
+    metavar="N",
     help="The noise level, for a model that takes one.  [default: estimated]",
 )
 @click.option("--mask", metavar="FILE", help="Denoise only where this grey picture is white.")

@@ -35,7 +35,7 @@ _OPTIONS = (
     click.option("--compare", metavar="FILE", help="Also write a picture of before and after, side by side."),
     click.option("--format", metavar="NAME", help="tiff, png, jpeg or webp.  [default: tiff]"),
     click.option("--bit-depth", type=int, metavar="BITS", help="8, 16, or 32 for float TIFF.  [default: 16 for TIFF]"),
-    click.option("--quality", type=click.IntRange(1, 100), metavar="1..100", help="Of a JPEG or WebP."),
+    click.option("--quality", type=click.IntRange(1, 100), metavar="N", help="Of a JPEG or WebP."),
     click.option(
         "--max-megapixels",
         type=click.FloatRange(0, min_open=True),

@@ -4,6 +4,7 @@ import logging
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,8 @@ class Denoiser(Restorer):
                 if progress:
                     progress(bottom / part.height)
             return
-        colours, feed = ModelColours(part), self._feed(photo)
+        whole = ModelColours(photo)
+        colours, feed = whole.part(lambda all_of_it: all_of_it.crop(*window)), self._feed(whole)
         blend = blending(part, self.options.strength / 100, mask, sink)
 
         def finish(top: int, rows: Rows) -> None:
@@ -125,9 +127,9 @@ class Denoiser(Restorer):
 
         first: Sink = finish
         if amount := self.options.detail / 100:
-            deviation = self._residual_deviation(photo, feed)
+            deviation = self._residual_deviation(whole, feed)
             first = DetailRecovery(part.height, colours.forward, finish, amount=amount, deviation=deviation)
-        self._run(part, colours, feed, first, progress)
+        self._run(colours, feed, first, progress)
 
     def _mask(self, photo: Photo, window: Region) -> NDArray[Any] | None:
         if self.options.mask is None:
@@ -139,29 +141,28 @@ class Denoiser(Restorer):
         left, top, width, height = window
         return plane[top : top + height, left : left + width]
 
-    def _feed(self, photo: Photo) -> _Feed:
+    def _feed(self, whole: ModelColours) -> _Feed:
         wants_boost = self.package.manifest.attribute("shadow_boost", False) is True
-        feed = _Feed(wants_boost and light.has_deep_shadows(_model_values(thinned(photo, 16))), None)
+        feed = _Feed(wants_boost and light.has_deep_shadows(_all_rows(whole.part(partial(thinned, step=16)))), None)
         if not self._takes_sigma:
             return feed
         if self.options.sigma is not None:
             return replace(feed, sigma=self.options.sigma)
-        sample = _model_values(mosaic(photo, PATCH_SIDE, 24))
+        sample = _all_rows(whole.part(partial(mosaic, side=PATCH_SIDE, count=24)))
         return replace(feed, sigma=estimate_sigma(light.boost_shadows(sample) if feed.boost else sample))
 
-    def _residual_deviation(self, photo: Photo, feed: _Feed) -> float:
+    def _residual_deviation(self, whole: ModelColours, feed: _Feed) -> float:
         """How much brightness the model removes. A sample of a large photo tells, which saves a second pass."""
-        sample = mosaic(photo, 64, 12)
-        colours = ModelColours(sample)
-        residual = light.luminance(colours.forward(0, sample.height))
+        sample = whole.part(partial(mosaic, side=64, count=12))
+        residual = light.luminance(_all_rows(sample))
 
         def subtract(top: int, rows: Rows) -> None:
             residual[top : top + len(rows)] -= light.luminance(rows)
 
-        self._run(sample, colours, feed, subtract, None)
+        self._run(sample, feed, subtract, None)
         return float(residual.std())
 
-    def _run(self, photo: Photo, colours: ModelColours, feed: _Feed, sink: Sink, progress: Progress | None) -> None:
+    def _run(self, colours: ModelColours, feed: _Feed, sink: Sink, progress: Progress | None) -> None:
         def show(top: int, bottom: int) -> list[Rows]:
             rows = colours.forward(top, bottom)
             inputs = [light.boost_shadows(rows) if feed.boost else rows]
@@ -172,8 +173,9 @@ class Denoiser(Restorer):
         def receive(top: int, rows: Rows) -> None:
             sink(top, light.undo_shadow_boost(rows) if feed.boost else rows)
 
+        photo = colours.photo
         self._network.apply(photo.height, photo.width, show, receive, overlap=_OVERLAP, progress=progress)
 
 
-def _model_values(photo: Photo) -> Rows:
-    return ModelColours(photo).forward(0, photo.height)
+def _all_rows(colours: ModelColours) -> Rows:
+    return colours.forward(0, colours.photo.height)

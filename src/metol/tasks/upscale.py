@@ -87,11 +87,10 @@ class Upscaler(Restorer):
         return enlarged
 
     def _send_window(self, photo: Photo, window: Region, sink: Sink, progress: Progress | None) -> None:
-        part = photo.crop(*window)
-        colours = ModelColours(part)
+        colours = ModelColours(photo).part(lambda whole: whole.crop(*window))
         self._network.apply(
-            part.height,
-            part.width,
+            colours.photo.height,
+            colours.photo.width,
             lambda top, bottom: [colours.forward(top, bottom)],
             lambda top, rows: sink(top, colours.backward(top, rows, self.scale)),
             overlap=_OVERLAP,

@@ -103,6 +103,16 @@ def test_sonys_lens_corrections_stay_beside_the_sensor_data(tmp_path):
         assert np.array_equal(after[code], values)
 
 
+def test_adobes_private_data_is_kept_without_complaint(tmp_path, caplog):
+    private = b"Adobe\0MakN" + struct.pack(">I2sI", 106, b"II", 900) + bytes(range(100, 200))
+    tags = {271: (ASCII, "Canon"), 50740: (files.BYTE, list(private)), 50741: (SHORT, 1)}
+    raw = read_raw(write_source(tmp_path / "a.dng", COUNTS, tags=tags))
+    caplog.clear()
+    write_dng(tmp_path / "out.dng", raw)
+    assert tags_of(tmp_path / "out.dng")[50740] == private
+    assert not caplog.text
+
+
 def test_a_mosaics_gain_map_covers_all_colours_once_demosaiced(tmp_path):
     def gain_map(planes):
         return opcode_list((9, struct.pack(">10I4dIf", 0, 0, 96, 144, 0, planes, 1, 1, 1, 1, 1, 1, 0, 0, 1, 1.5)))

@@ -1,11 +1,13 @@
 import pickle
 import struct
+from contextlib import suppress
 
 import imagecodecs
 import numpy as np
 import pytest
 
 from metol import PhotoError
+from metol.imaging.raw.dng import write_dng
 from metol.imaging.raw.maker_source import probed_matrix
 from metol.imaging.raw.reading import read_raw
 from metol.imaging.raw.tags import Code
@@ -183,3 +185,20 @@ def test_other_bad_input_is_named(tmp_path):
     assert "white level" in refusal(write_source(tmp_path / "b.dng", COUNTS, sensor={50717: (LONG, 100)}))
     huge = {256: (LONG, 1 << 20), 257: (LONG, 1 << 20)}
     assert "pixels" in refusal(write_source(tmp_path / "c.dng", COUNTS, sensor=huge))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_damaged_dng_is_refused_or_can_be_written_again(tmp_path, seed):
+    sensor = {50713: (SHORT, (2, 2)), 50714: (RATIONAL, [BLACK] * 4), 50829: (LONG, (2, 2, 38, 46))}
+    sensor |= {50719: (LONG, (2, 2)), 50720: (LONG, (40, 30)), 51008: opcode_list((4, bytes(8)))}
+    tags = {50730: (SIGNED_RATIONAL, 0.5), 50727: (RATIONAL, (1, 1, 1)), 274: (SHORT, 6)}
+    path = write_source(tmp_path / "a.dng", COUNTS[:40, :48], sensor=sensor, tags=tags)
+    whole, random, written = np.frombuffer(path.read_bytes(), np.uint8), np.random.default_rng(seed), 0
+    for _ in range(25):
+        damaged = whole.copy()
+        damaged[random.integers(8, len(whole) - 2 * 40 * 48, 3)] = random.choice([0, 1, 3, 5, 12, 128, 255], 3)
+        path.write_bytes(damaged)
+        with suppress(PhotoError):
+            write_dng(tmp_path / "out.dng", read_raw(path))
+            written += 1
+    assert written

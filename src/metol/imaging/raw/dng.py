@@ -12,11 +12,17 @@ from numpy.typing import NDArray
 import metol
 from metol.imaging.metadata import tag_tiff
 from metol.imaging.raw.dng_colour import missing_colour_tags
-from metol.imaging.raw.dng_encoding import page_options, pattern_tags, write_sensor_page
+from metol.imaging.raw.dng_encoding import (
+    page_options,
+    pattern_tags,
+    rename_tag,
+    unchain_sensor_page,
+    write_sensor_page,
+)
 from metol.imaging.raw.photo import Levels, RawPhoto
 from metol.imaging.raw.reading import MARK_KEY, MARK_VALUE
 from metol.imaging.raw.rendering import shrunk, unturned_preview
-from metol.imaging.raw.tags import Code, Kind, Tag, read_directories
+from metol.imaging.raw.tags import Code, Kind, Tag
 from metol.imaging.writing import writing_file
 
 _PREVIEW_SIDE = 1500
@@ -24,6 +30,7 @@ _THUMBNAIL_SIDE = 256
 _PREVIEW_QUALITY = 90
 _SRGB_PREVIEW = 2
 _MASKED_ROWS = 2
+_SPARE_CODE = 65000
 _USUAL_DPI = (300, 300)
 _MOST_THREADS = 4
 
@@ -36,7 +43,12 @@ def write_dng(
     preview = unturned_preview(raw, _PREVIEW_SIDE)
     pixels, tags = _sensor_data(raw)
     preview_tags: dict[int, Tag] = {Code.PREVIEW_COLOR_SPACE: Tag.of(Kind.LONG, _SRGB_PREVIEW)}
-    first_page = page_options(_shared_tags(raw) | preview_tags) | {"software": f"Metol {metol.__version__}"}
+    shared_tags = _shared_tags(raw) | preview_tags
+    # Exiv2 would take Adobe's private data for a damaged maker note, so it passes Exiv2 under another code.
+    if Code.DNG_PRIVATE_DATA in shared_tags and shared_tags[Code.DNG_PRIVATE_DATA].content.startswith(b"Adobe"):
+        shared_tags[_SPARE_CODE] = shared_tags.pop(Code.DNG_PRIVATE_DATA)
+    first_page = page_options(shared_tags)
+    first_page |= {"software": f"Metol {metol.__version__}"}
     first_page |= {"resolution": raw.metadata.dpi or _USUAL_DPI, "resolutionunit": "inch"}
     threads = threads or min(os.cpu_count() or 1, _MOST_THREADS)
     with writing_file(path) as partial:
@@ -45,23 +57,17 @@ def write_dng(
             tiff.write(thumbnail, photometric="rgb", subfiletype=1, subifds=2, **first_page)
             write_sensor_page(tiff, pixels, tags, compress=compress, threads=threads)
             _write_preview(tiff, preview, preview_tags)
-        _unchain(partial)
+        unchain_sensor_page(partial)
         mark = {MARK_KEY: MARK_VALUE} if raw.denoised else {}
         tag_tiff(partial, raw.metadata, record=raw.record, xmp=mark, name=path)
+        rename_tag(partial, _SPARE_CODE, Code.DNG_PRIVATE_DATA)
 
 
 def _write_preview(tiff: tifffile.TiffWriter, preview: NDArray[np.uint8], tags: dict[int, Tag]) -> None:
     jpeg = bytes(imagecodecs.jpeg8_encode(preview, level=_PREVIEW_QUALITY, subsampling="444"))
-    layout = {"shape": preview.shape, "dtype": preview.dtype, "rowsperstrip": len(preview), "subsampling": (1, 1)}
-    tiff.write(iter([jpeg]), photometric="ycbcr", compression="jpeg", subfiletype=1, **layout, **page_options(tags))
-
-
-def _unchain(path: Path) -> None:
-    """tifffile also links each sub-directory to the next, which DNG forbids."""
-    with path.open("r+b") as file:
-        sensor = read_directories(file)[1]
-        file.seek(sensor.offset + 2 + 12 * len(sensor.tags))
-        file.write(bytes(4))
+    options = page_options(tags)
+    options |= {"shape": preview.shape, "dtype": preview.dtype, "rowsperstrip": len(preview), "subsampling": (1, 1)}
+    tiff.write(iter([jpeg]), photometric="ycbcr", compression="jpeg", subfiletype=1, **options)
 
 
 def _shared_tags(raw: RawPhoto) -> dict[int, Tag]:

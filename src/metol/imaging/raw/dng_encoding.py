@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from metol.imaging.raw.tags import CFA, LINEAR_RAW, Code, Kind, Tag
+from metol.imaging.raw.tags import CFA, LINEAR_RAW, Code, Kind, Tag, read_directories
 
+_ENTRY = np.dtype([("code", "<u2"), ("rest", "V10")])
 _TILE = 256
 _LEAST_FLOAT_TILE = 64
 
@@ -41,7 +43,8 @@ def write_sensor_page(
 ) -> None:
     is_mosaic = pixels.shape[2] == 1
     data = pixels[..., 0] if is_mosaic else pixels
-    options = page_options(tags) | {"photometric": CFA if is_mosaic else LINEAR_RAW, "subfiletype": 0}
+    options = page_options(tags)
+    options |= {"photometric": CFA if is_mosaic else LINEAR_RAW, "subfiletype": 0}
     if not is_mosaic:
         options |= {"planarconfig": "contig", "extrasamples": ()}
     # LibRaw misreads tiles that are larger than the picture, and small tiles of floats.
@@ -50,14 +53,38 @@ def write_sensor_page(
     if not compress or (is_float and side < _LEAST_FLOAT_TILE):
         tiff.write(data, rowsperstrip=len(data), **options)
     elif is_float:
-        deflate = {"compression": "adobe_deflate", "compressionargs": {"level": 1}, "predictor": 3}
-        tiff.write(data, tile=(side, side), maxworkers=threads, **deflate, **options)
+        options |= {"compression": "adobe_deflate", "compressionargs": {"level": 1}, "predictor": 3}
+        tiff.write(data, tile=(side, side), maxworkers=threads, **options)
     else:
         with ThreadPoolExecutor(threads) as pool:
             rows = pool.map(lambda top: _row_of_tiles(pixels[top : top + side], side), range(0, len(pixels), side))
             tiles = chain.from_iterable(rows)
-            layout = {"shape": data.shape, "dtype": data.dtype, "tile": (side, side), "bitspersample": 16}
-            tiff.write(tiles, compression="jpeg", compressionargs={"lossless": True}, **layout, **options)
+            options |= {"shape": data.shape, "dtype": data.dtype, "tile": (side, side), "bitspersample": 16}
+            tiff.write(tiles, compression="jpeg", compressionargs={"lossless": True}, **options)
+
+
+def unchain_sensor_page(path: Path) -> None:
+    """tifffile also links each sub-directory to the next, which DNG forbids."""
+    with path.open("r+b") as file:
+        _entries(file, read_directories(file)[1].offset)
+        file.write(bytes(4))
+
+
+def rename_tag(path: Path, old_code: int, new_code: int) -> None:
+    """Change the code of a tag in the first directory, if it is there."""
+    with path.open("r+b") as file:
+        offset = read_directories(file)[0].offset
+        entries = _entries(file, offset)
+        entries["code"][entries["code"] == old_code] = new_code
+        file.seek(offset + 2)
+        file.write(entries[entries["code"].argsort(kind="stable")].tobytes())
+
+
+def _entries(file: BinaryIO, offset: int) -> NDArray[np.void]:
+    """A directory's table. The file is left at its end."""
+    file.seek(offset)
+    count = int.from_bytes(file.read(2), "little")
+    return np.frombuffer(file.read(count * _ENTRY.itemsize), _ENTRY).copy()
 
 
 def _row_of_tiles(rows: NDArray[np.uint16], side: int) -> list[bytes]:

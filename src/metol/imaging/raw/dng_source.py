@@ -21,7 +21,7 @@ _SHARED_TAGS = (
     *(50709, 50735, 50736),  # localised model, serial number, lens
     *(50731, 50732, 50734, 50739, 50879),  # baseline noise and sharpness, linear limit, shadow scale, reference
     50935,  # noise reduction applied
-    *(50740, 50741),  # the maker's private data, and whether its note may be kept
+    *(Code.DNG_PRIVATE_DATA, 50741),  # the maker's private data, and whether its note may be kept
     *(50831, 50832, 50833, 50834),  # ICC profiles
     *(50931, 50932, 50934, 50936, 50937, 50940, 50941, 50942, 50981, 50982),  # the camera profile
     *(51107, 51108, 51109, 51110, 52543, 52544, 52551, 52552),  # its later additions

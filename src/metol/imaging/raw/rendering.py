@@ -14,7 +14,7 @@ from metol.imaging.raw.demosaic import Counts, demosaiced_stripes
 from metol.imaging.raw.photo import RawPhoto, Values, storable
 from metol.imaging.raw.tags import Code
 
-Bands = Iterator[tuple[int, Values]]
+Bands = Iterator[tuple[int, NDArray[Any]]]
 """Rows of white-balanced camera colour as three planes, each band with its place in the picture."""
 
 _BAND_ROWS = 16
@@ -88,7 +88,7 @@ def _binned(raw: RawPhoto, factor: int) -> Bands:
     period = 1 if raw.pattern is None else len(raw.pattern)
     # Which plane each sample of a pattern's rows and a square's columns goes to.
     if raw.pattern is None:
-        planes = np.broadcast_to(np.arange(3), (1, factor, 3))
+        planes = np.broadcast_to(np.arange(3, dtype=np.uint8), (1, factor, 3))
     else:
         planes = np.tile(np.roll(raw.pattern, (-crop.top, -crop.left), axis=(0, 1)), factor // period)[..., None]
     gains = _balance(raw) / (np.bincount(planes.ravel()) * (factor // period)).astype(np.float32)

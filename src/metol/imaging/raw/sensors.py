@@ -34,7 +34,7 @@ def colour_pattern(indices: NDArray[Any], letters: str) -> NDArray[np.uint8]:
         raise unsupported("monochrome")
     if set(used) != set("RGB"):
         raise unsupported(f"{''.join(dict.fromkeys(used))} colour filter")
-    colours = np.array(["RGB".find(letter) for letter in letters])[indices].astype(np.uint8)
+    colours: NDArray[np.uint8] = np.array(["RGB".find(letter) for letter in letters])[indices].astype(np.uint8)
     for known in (BAYER, XTRANS):
         if _repeats(colours, known):
             return colours[: len(known), : len(known)]

@@ -34,7 +34,7 @@ class Contract:
         xyz_to_model, balance = _COLOUR_SPACES[self.colour_space], np.diag(self.balance(colour))
         if xyz_to_model is None or colour.xyz_to_camera is None:
             return balance
-        return xyz_to_model @ np.linalg.inv(colour.xyz_to_camera) @ balance
+        return np.asarray(xyz_to_model @ np.linalg.inv(colour.xyz_to_camera) @ balance)
 
 
 def read_contract(package: Package, stem: str) -> Contract:

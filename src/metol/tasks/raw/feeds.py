@@ -101,7 +101,7 @@ class LinearFeed(Feed):
         matrix = contract.camera_to_model(raw.colour)
         if contract.target_mean is not None and (mean := float((matrix @ _mean_colour(raw)).mean())) > _LEAST_MEAN:
             matrix = matrix * np.clip(contract.target_mean / mean, 1, _MOST_BOOST)
-        self._to_model, self._to_camera = matrix, np.linalg.inv(matrix)
+        self._to_model, self._to_camera = matrix, np.linalg.inv(matrix).astype(np.float64)
 
     def _encode(self, sites: Rows) -> Rows:
         return _transformed(sites, self._to_model)
@@ -126,7 +126,7 @@ def _mean_colour(raw: RawPhoto) -> NDArray[np.float64]:
     column_sums = np.zeros((width, 3))
     for top, bottom in bands(0, height, width):
         column_sums += raw.normalised(np.arange(top, bottom)).sum(axis=0)
-    return column_sums.mean(axis=0) / height  # type: ignore[no-any-return]
+    return np.asarray(column_sums.mean(axis=0) / height)
 
 
 def _transformed(colours: Rows, matrix: Matrix) -> Rows:

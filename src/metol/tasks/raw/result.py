@@ -41,7 +41,7 @@ class GainMatchedResult(Result):
 
     def __init__(self, raw: RawPhoto, share: float) -> None:
         super().__init__(raw, share)
-        self._values = np.empty(raw.visible.shape, np.float32)
+        self._values: Rows = np.empty(raw.visible.shape, np.float32)
 
     def store(self, top: int, values: Rows) -> None:
         self._values[top : top + len(values)] = values

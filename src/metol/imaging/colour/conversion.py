@@ -84,7 +84,7 @@ class ModelColours:
         if self._photo.channels == 1:
             # This mean is exact where the three agree.
             first = rows[..., :1]
-            rows = first + ((rows[..., 1:2] - first) + (rows[..., 2:] - first)) / np.float32(3)
+            rows = first + np.divide((rows[..., 1:2] - first) + (rows[..., 2:] - first), 3, dtype=np.float32)
         if scale == 1 and self._photo.alpha is not None and self._pixels is not self._photo.pixels:
             band = slice(top, top + len(rows))
             rows = np.where(self._photo.alpha[band, :, None] <= 0, unit_values(self._photo.pixels[band]), rows)
@@ -115,7 +115,7 @@ class ModelColours:
     def _fitted(self, light: Floats) -> Floats:
         """Light within 0..1. Highlights are dimmed as a whole, since clipping one channel would change their hue."""
         if self._is_float and light.max() > 1:
-            light = light / np.maximum(_brightest(light), np.float32(1))
+            light = np.divide(light, np.maximum(_brightest(light), 1), dtype=np.float32)
         return np.clip(light, 0, 1)
 
     @cached_property
@@ -142,7 +142,7 @@ class ModelColours:
         for matrix in self._candidates(to_srgb):
             forth, back = matrix.T.astype(np.float32), np.linalg.inv(matrix).T.astype(np.float32)
             lost = np.abs(SRGB_CURVE.encode(np.clip(light @ forth, 0, 1) @ back) - encoded)
-            strays = np.count_nonzero(_brightest(lost) > _ROUNDING)
+            strays = int(np.count_nonzero(_brightest(lost) > _ROUNDING))
             if strays < fewest:
                 best, fewest = matrix, strays
             if strays <= _STRAY_SHARE * len(light):

@@ -58,7 +58,7 @@ def _hdr_tag(nits_of: Callable[[Pixels], Pixels]) -> bytes:
     """A curve ends at 1, so it rolls the highlights off; readers that know HDR follow the `cicp` tag instead."""
     light = nits_of(np.linspace(0, 1, 1024)) / _HDR_WHITE_NITS
     shown = light / (1 + light)
-    return b"curv" + struct.pack(">II", 0, len(shown)) + np.rint(shown / shown[-1] * 65535).astype(">u2").tobytes()
+    return b"curv" + struct.pack(f">II{len(shown)}H", 0, len(shown), *np.rint(shown / shown[-1] * 65535).astype(int))
 
 
 def _pq_nits(codes: Pixels) -> Pixels:
@@ -92,7 +92,7 @@ def _transfer(code: int) -> tuple[str, bytes]:
 
 def _white(primaries: Chromaticities) -> Pixels:
     x, y = primaries[:2]
-    return np.array([x, y, 1 - x - y]) / y
+    return np.array([x / y, 1, (1 - x - y) / y])
 
 
 def _adaptation(primaries: Chromaticities) -> Pixels:

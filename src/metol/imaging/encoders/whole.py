@@ -56,7 +56,7 @@ class JpegEncoder(_WholeEncoder):
         colours, alpha = strip[..., :-1], strip[..., -1:]
         if alpha.min() < 255:
             self._lost_alpha = True
-        return 255 - ((255 - colours) * alpha.astype(np.uint16) + 127) // 255
+        return np.asarray(255 - ((255 - colours) * alpha.astype(np.uint16) + 127) // 255)
 
     def _encode(self) -> bytes:
         picture = self._picture

@@ -3,6 +3,7 @@
 import struct
 
 import imagecodecs
+import numpy as np
 
 from metol.imaging.containers.heif import Heif, boxes
 from metol.imaging.formats.heif import profile_of
@@ -18,7 +19,8 @@ def read(source: Source) -> Stored:
     container = Heif(content)
     source.check_size(*container.size())
 
-    samples = imagecodecs.avif_decode(content, index=0, numthreads=2)
+    frames = _frames(content)
+    samples = _first_frame(source) if frames > 1 else imagecodecs.avif_decode(content, index=0, numthreads=2)
     configuration = container.property(b"av1C")
     bits = 8 if samples.itemsize == 1 else 12 if configuration and configuration[2] & 0x20 else 10
     if aperture := container.property(b"clap"):
@@ -26,9 +28,17 @@ def read(source: Source) -> Stored:
     rotation, reflection = container.property(b"irot"), container.property(b"imir")
     turns, mirror = rotation[0] & 3 if rotation else 0, reflection[0] & 1 if reflection else None
 
-    stored = Stored(full_range(samples, bits), orientation=_ORIENTATIONS[mirror][turns], frames=_frames(content))
+    stored = Stored(full_range(samples, bits), orientation=_ORIENTATIONS[mirror][turns], frames=frames)
     stored.profile = profile_of(container, grey=stored.space == "gray")
     return stored
+
+
+def _first_frame(source: Source) -> Pixels:
+    """imagecodecs crashes when asked for one frame of several. Pillow gives only 8 bits."""
+    from PIL import AvifImagePlugin
+
+    with AvifImagePlugin.AvifImageFile(source.path) as image:
+        return np.array(image)
 
 
 def _clean_aperture(samples: Pixels, box: memoryview) -> Pixels:

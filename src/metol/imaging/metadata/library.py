@@ -62,9 +62,10 @@ def failures() -> tuple[type[Exception], ...]:
 @contextmanager
 def tolerating(complaints: list[str]) -> Iterator[None]:
     """End the block at unreadable metadata, and note why."""
+    tolerated: tuple[type[Exception], ...] = (OSError, EOFError, *failures())
     try:
         yield
-    except (OSError, EOFError, *failures()) as error:
+    except tolerated as error:
         complaints.insert(0, " ".join(str(error).split()))
 
 

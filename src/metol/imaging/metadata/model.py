@@ -39,7 +39,7 @@ class Metadata:
     @property
     def orientation(self) -> int:
         stated = self.number("Exif.Image.Orientation")
-        return int(stated) if stated in range(1, 9) else 1
+        return int(stated) if stated and 1 <= stated <= 8 else 1
 
     @property
     def dpi(self) -> tuple[float, float] | None:

@@ -75,12 +75,13 @@ def assign(xmp: Any, properties: Properties) -> None:
     for key, content in properties.items():
         _remove_property(xmp, key)
         if isinstance(content, str):
-            kind = exiv2.XmpProperties.propertyType(exiv2.XmpKey(key))
-            value = exiv2.LangAltValue() if kind == exiv2.TypeId.langAlt else exiv2.XmpTextValue()
-            # Without a prefix of our own, Exiv2 would take one from the text.
-            value.read(('lang="x-default" ' if kind == exiv2.TypeId.langAlt else 'type="" ') + _printable(content))
+            # Exiv2 takes a leading `lang=` or `type=` for an instruction, also when it reads the file later.
+            if exiv2.XmpProperties.propertyType(exiv2.XmpKey(key)) == exiv2.TypeId.langAlt:
+                value = exiv2.LangAltValue(f'lang="x-default" {_printable(content)}')
+            else:
+                value = exiv2.XmpTextValue(re.sub("^(?=type=)", " ", _printable(content)))
         elif content:
-            ordered = key == "Xmp.dc.creator" or key == "Xmp.digiKam.TagsList"
+            ordered = key in ("Xmp.dc.creator", "Xmp.digiKam.TagsList")
             value = exiv2.XmpArrayValue(exiv2.TypeId.xmpSeq if ordered else exiv2.TypeId.xmpBag)
             for item in content:
                 value.read(_printable(item))

@@ -245,6 +245,19 @@ def test_tagging_a_tiff_keeps_its_own_tags_and_pixels(saved, tmp_path):
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "own.tif"), scene())
 
 
+def test_a_description_of_the_old_array_is_dropped(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", scene())
+    assert "shape" in tags_of(tmp_path / "a.tif")[0]["EXIF:IFD0:ImageDescription"]
+    with tifffile.TiffFile(rewritten(tmp_path / "a.tif")) as tiff:
+        assert not tiff.pages[0].description
+
+
+def test_real_raws_raise_no_false_alarm(data, caplog):
+    makes = [read_metadata(path).text("Exif.Image.Make") for path in (data / "raw").iterdir()]
+    assert {make.split()[0].lower() for make in makes} == {"canon", "nikon"}
+    assert not caplog.messages
+
+
 def test_a_record_may_hold_any_text(tmp_path):
     write_photo(tmp_path / "a.tif", Photo(scene()), record={"Source": "a\udce9\x01.jpg", "Model": "type=x y"})
     assert read_summary(tmp_path / "a.tif").record["Model"].strip() == "type=x y"

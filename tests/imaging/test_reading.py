@@ -202,6 +202,14 @@ def test_embedded_profiles_are_kept(saved, file_format):
     assert read_photo(saved(encoded(scene(), file_format, icc_profile=profile))).profile == profile
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_ycbcr_tiff_comes_upright(saved, orientation):
+    image = Image.fromarray(scene())
+    image.getexif()[0x0112] = orientation
+    content = encoded(image.convert("YCbCr"), "TIFF", exif=image.getexif(), compression="tiff_lzw")
+    assert difference(read_photo(saved(content)).pixels, np.asarray(ImageOps.exif_transpose(image))) <= 3
+
+
 def test_jpeg_profile_in_several_segments(saved):
     profile = table_profile(b"RGB ", lambda values: values, points=25)
     assert len(profile) > 65536

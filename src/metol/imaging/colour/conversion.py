@@ -130,10 +130,10 @@ class ModelColours:
     def _choose_matrix(self, to_srgb: Pixels) -> Pixels:
         """From the photo's linear light to the model's: the first candidate that holds a sample of the photo."""
         step = max(1, math.isqrt(self._photo.height * self._photo.width // _SAMPLE_PIXELS))
-        light = self._light(self._pixels[::step, ::step]).reshape(-1, 3)
+        light = self._light(self._pixels[::step, ::step])
         brightest = _brightest(light)
         # A float file that is above 1 nearly everywhere has another white, such as 255; a few lamps do not count.
-        dark, bright = np.sort(brightest.ravel())[[len(light) // 4, len(light) * 99 // 100]]
+        dark, bright = np.sort(brightest.ravel())[[brightest.size // 4, brightest.size * 99 // 100]]
         exposure = 1 / float(bright) if dark > 1 else 1.0
         light = light * exposure / np.maximum(brightest * exposure, 1)
 
@@ -145,7 +145,7 @@ class ModelColours:
             strays = int(np.count_nonzero(_brightest(lost) > _ROUNDING))
             if strays < fewest:
                 best, fewest = matrix, strays
-            if strays <= _STRAY_SHARE * len(light):
+            if strays <= _STRAY_SHARE * brightest.size:
                 break
         return best * exposure
 

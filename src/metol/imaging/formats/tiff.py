@@ -13,6 +13,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from metol.imaging.colour.lab import lab_rgb_profile, lab_to_rgb
 from metol.imaging.formats.stored import Source, Stored, full_range
+from metol.imaging.orientation import upright
 from metol.imaging.photo import Pixels, quantise, white_of
 
 _log = logging.getLogger("metol")
@@ -92,10 +93,10 @@ def _check(source: Source, page: Any, file_size: int) -> None:
 
 def _decode(source: Source, page: Any) -> Stored:
     profile = page.iccprofile if isinstance(page.iccprofile, bytes) else None
-    is_plain_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and (
-        page.compression != COMPRESSION.JPEG or page.planarconfig != 1
-    )
-    if is_plain_ycbcr or page.compression == COMPRESSION.OJPEG:
+    # tifffile knows neither subsampling outside JPEG, nor JPEG by planes, nor the JPEG of TIFF 6.0.
+    is_jpeg = page.compression == COMPRESSION.JPEG
+    is_exotic = page.shaped[0] > 1 if is_jpeg else page.photometric == PHOTOMETRIC.YCBCR
+    if is_exotic or page.compression == COMPRESSION.OJPEG:
         return _decode_with_libtiff(source, page, profile)
 
     planes, _, height, width, interleaved = page.shaped
@@ -133,7 +134,10 @@ def _orientation(page: Any) -> int:
 
 def _decode_with_libtiff(source: Source, page: Any, profile: bytes | None) -> Stored:
     rgba = imagecodecs.tiff_decode(source.path.read_bytes(), index=page.index, asrgb=True)
-    return Stored(rgba[..., : _COLOUR_SAMPLES[page.photometric]], profile, orientation=_orientation(page))
+    # libtiff applies an orientation's flips but not its turn, so they are undone.
+    orientation = _orientation(page)
+    samples = upright(rgba, (orientation - 1) % 4 + 1)[..., : min(_COLOUR_SAMPLES[page.photometric], 3)]
+    return Stored(samples, profile, orientation=orientation)
 
 
 def _in_our_types(samples: Pixels, bits: int | tuple[int, ...]) -> Pixels:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from metol import __version__
 from metol.imaging.metadata import xmp as xmp_editing
-from metol.imaging.metadata.library import exclusive, failures, library, open_image, thaw
+from metol.imaging.metadata.library import exclusive, failures, library, one_line, open_image, thaw
 from metol.imaging.metadata.model import LONG, SHORT, UNDEFINED, Metadata, Tag
 
 Record = Mapping[str, object]
@@ -65,7 +65,7 @@ def tagged(
             try:
                 result = _write(content, remainder(), name, profile, thumbnail)
             except failures() as error:
-                reason = reason or " ".join(str(error).split())
+                reason = reason or one_line(error)
                 continue
             if loss:
                 _log.warning("%s: written without %s (%s)", name, loss, reason)
@@ -144,9 +144,8 @@ def _write(content: bytes, metadata: Metadata, name: Path, profile: bytes | None
 
     exif = image.exifData()
     present = {datum.key() for datum in exif}
-    has_sub_image = any(key.startswith("Exif.SubImage1.") for key in present)
     for tag in tags:
-        if tag.key not in present and (has_sub_image or not tag.key.startswith("Exif.SubImage1.")):
+        if tag.key not in present:
             exif.add(exiv2.ExifKey(tag.key), thaw(tag))
     if not is_tiff:
         image.setByteOrder(exiv2.ByteOrder.bigEndian if metadata.big_endian else exiv2.ByteOrder.littleEndian)
@@ -157,7 +156,7 @@ def _write(content: bytes, metadata: Metadata, name: Path, profile: bytes | None
     with exclusive() as complaints:
         image.writeMetadata()
     if complaints:
-        _log.warning("%s: some metadata could not be written (%s)", name, complaints[0].rstrip("."))
+        _log.warning("%s: some metadata could not be written (%s)", name, complaints[0])
     return bytes(image.data())
 
 

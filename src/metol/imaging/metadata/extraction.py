@@ -1,6 +1,7 @@
 """Reading a file's metadata and its sidecar. Damage costs a warning and the damaged part, never the photo."""
 
 import logging
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +11,12 @@ from metol.imaging.metadata import xmp
 from metol.imaging.metadata.library import exclusive, freeze, library, tolerating
 from metol.imaging.metadata.model import SHORT, Metadata, Tag, as_text
 from metol.imaging.metadata.opening import open_metadata
-from metol.imaging.metadata.selection import still_holds
+from metol.imaging.metadata.selection import describes_array, still_holds
 
 _log = logging.getLogger("metol")
 
 _LARGEST_SIDECAR = 2**26
+_ABOUT_MAKER_NOTE = re.compile(r"[Dd]irectory (?!Image|Photo|GPSInfo)")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ def read_metadata(path: Path, defaults: xmp.Properties | None = None) -> Metadat
         with tolerating(complaints):
             image = open_metadata(path, complaints)
             exif = _exif_tags(image.exifData())
+            if "Exif.Image.DNGVersion" in image.exifData():
+                # Exiv2 takes a converter's private data for a maker note, and then finds it damaged.
+                complaints[:] = [text for text in complaints if not _ABOUT_MAKER_NOTE.search(text)]
             iptc = tuple(freeze(datum) for datum in image.iptcData() if datum.count())
             properties = xmp.copy(image.xmpData())
             comment = as_text(image.comment().encode(errors="surrogateescape"))
@@ -50,7 +55,7 @@ def read_metadata(path: Path, defaults: xmp.Properties | None = None) -> Metadat
             xmp.drop_stale(properties)
             packet = xmp.serialise(properties)
         if complaints:
-            _log.warning("%s: some metadata is damaged and is left out (%s)", path, complaints[0].rstrip("."))
+            _log.warning("%s: some metadata is damaged and is left out (%s)", path, complaints[0])
     return Metadata(exif, iptc, packet, comment, big_endian)
 
 
@@ -82,7 +87,7 @@ def _exif_tags(exif: Any) -> tuple[Tag, ...]:
     ]
     if "Exif.Photo.ISOSpeedRatings" not in exif and (iso := _iso(exif)):
         tags.append(Tag("Exif.Photo.ISOSpeedRatings", SHORT, str(min(iso, 65535))))
-    return tuple(tags)
+    return tuple(tag for tag in tags if not describes_array(tag))
 
 
 def _iso(exif: Any) -> int | None:
@@ -107,5 +112,5 @@ def _read_sidecar(path: Path, *, quiet: bool = False) -> Any:
             wide = stored.startswith((b"\xff\xfe", b"\xfe\xff"))
             return xmp.parse(stored.decode("utf-16") if wide else as_text(stored).removeprefix("\ufeff"))
         if not quiet:
-            _log.warning("%s: this sidecar cannot be read and is left out (%s)", sidecar, complaints[0].rstrip("."))
+            _log.warning("%s: this sidecar cannot be read and is left out (%s)", sidecar, complaints[0])
     return None

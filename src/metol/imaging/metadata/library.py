@@ -24,7 +24,9 @@ class _Complaints(logging.Handler):
         self.messages: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(" ".join(str(record.msg).split()))
+        # Editors often leave a pointer to a preview that they dropped, as we do.
+        if "data area" not in str(record.msg):
+            self.messages.append(one_line(record.msg))
 
 
 _complaints = _Complaints()
@@ -54,6 +56,10 @@ def exclusive() -> Iterator[list[str]]:
             logger.propagate, logger.handlers, _complaints.messages = earlier
 
 
+def one_line(complaint: object) -> str:
+    return " ".join(str(getattr(complaint, "message", complaint)).split()).rstrip(".")
+
+
 def failures() -> tuple[type[Exception], ...]:
     """What Exiv2 raises on bad metadata: its own error, and the C++ library's as SWIG translates them."""
     return library().Exiv2Error, RuntimeError, ValueError, LookupError, OverflowError, TypeError
@@ -66,7 +72,7 @@ def tolerating(complaints: list[str]) -> Iterator[None]:
     try:
         yield
     except tolerated as error:
-        complaints.insert(0, " ".join(str(error).split()))
+        complaints.insert(0, one_line(error))
 
 
 def open_image(content: Any) -> Any:

@@ -8,7 +8,6 @@ from metol.imaging.containers import bigtiff, heif, jpeg, png
 from metol.imaging.metadata.library import exclusive, failures, library, open_image, tolerating
 from metol.imaging.metadata.model import as_text
 
-_BARE_JPEG_XL = b"\xff\x0a"
 _JPEG_METADATA = (0xE1, 0xED, 0xFE)
 _PNG_METADATA = (b"eXIf", b"iTXt", b"tEXt", b"zTXt")
 _PNG_HEAD_BYTES = 33
@@ -17,12 +16,13 @@ _PNG_HEAD_BYTES = 33
 def open_metadata(path: Path, complaints: list[str]) -> Any:
     with path.open("rb") as file:
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if content[:2] == _BARE_JPEG_XL:
-        return _blank()
     if bigtiff.is_bigtiff(content):
         return open_image(bigtiff.as_classic(content))
     if heif.format_of(content[:128]):
         return _from_heif(content, complaints)
+    # Such as a bare JPEG XL stream, which has no place for metadata.
+    if library().ImageFactory.getType(content) == library().ImageType.none:
+        return _blank()
     try:
         return open_image(content)
     except failures():

@@ -2,6 +2,8 @@
 
 import re
 
+from metol.imaging.metadata.model import Tag
+
 # How the source stored its pixels, profile and other metadata. The writer states its own.
 _LAYOUT_TAGS = frozenset(
     {
@@ -22,14 +24,17 @@ _OTHER_PICTURES = re.compile(
     r"(Sub)?Image\d|SubThumb\d|Thumbnail|MpfInfo|NikonPreview|SamsungPreview|PanaRaw|Sony\w*Sr2\w*"
 )
 _PREVIEW_TAGS = re.compile(r"Preview(Image)?(Start|Offset|Length|Valid)?|Thumbnail(Image|Offset|Length)?")
-_SONY_LENS_CORRECTIONS = range(0x7031, 0x7038)
+# Scientific writers describe the array in the caption, and their readers would trust it over the real size.
+_ARRAY_DESCRIPTION = re.compile(r'\{"shape":|shape=\(|ImageJ=|<\?xml.*<OME\b', re.DOTALL)
 
 
 def still_holds(group: str, number: int, name: str) -> bool:
     if group == "Image":
         return number not in _LAYOUT_TAGS and (number not in _DNG_TAGS or name in _DNG_TAGS_KEPT)
-    if group == "SubImage1":
-        return number in _SONY_LENS_CORRECTIONS
     if group == "Photo":
         return name != "InteroperabilityTag"
     return not _OTHER_PICTURES.fullmatch(group) and not _PREVIEW_TAGS.fullmatch(name)
+
+
+def describes_array(tag: Tag) -> bool:
+    return tag.key == "Exif.Image.ImageDescription" and bool(_ARRAY_DESCRIPTION.match(str(tag.value)))

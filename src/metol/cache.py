@@ -37,6 +37,14 @@ def store(kind: str, key: str, content: bytes, *, limit_bytes: int = 1 << 30) ->
         _evict(path.parent, limit_bytes)
 
 
+def source_digest(folder: Path) -> str:
+    """A digest of the Python files under `folder`, for the key of anything that they produce."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
 def _entry(kind: str, key: str) -> Path:
     return cache_folder() / kind / hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:40]
 

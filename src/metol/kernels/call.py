@@ -1,0 +1,115 @@
+"""A kernel's view of one call: its share of the rows, its images, and the formula applied to each result."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from metol.kernels.builder import Function
+from metol.kernels.functions import FUNCTIONS
+from metol.kernels.kernel import Kernel, Slot, View
+from metol.kernels.values import Floats, Int, Vector, Words
+
+
+@dataclass(frozen=True)
+class Place:
+    """The addresses of one row, or one pixel, in the output and in each operand."""
+
+    output: Floats
+    operands: Sequence[Floats]
+
+
+class Call(Function):
+    def __init__(self, name: str, kernel: Kernel) -> None:
+        super().__init__(name, (Words, Int, Int, Int, Int, Floats), kernel.target.lanes)
+        self._kernel = kernel
+        self._words: Words = self.parameters[0]
+        self.top: Int = self.parameters[1]
+        self.bottom: Int = self.parameters[2]
+        self._task: Int = self.parameters[3]
+        self._task_count: Int = self.parameters[4]
+        self.scratch: Floats = self.parameters[5]
+        self.height = self._words.integer(Slot.HEIGHT)
+        self.width = self._words.integer(Slot.WIDTH)
+        self.source_height = self._words.integer(Slot.SOURCE_HEIGHT)
+        self.source_width = self._words.integer(Slot.SOURCE_WIDTH)
+        self.weights = self._words.floats(Slot.WEIGHTS)
+        self.extras = self._words + Slot.EXTRAS
+        self._per_channel = self._words.floats(Slot.PER_CHANNEL)
+        self._spill = self._words.floats(Slot.SPILL_ROW)
+        table_count = 1 + len(kernel.sources) + len(kernel.operands)
+        self._tables: list[Words] = [self._words.words(Slot.TABLES + index) for index in range(table_count)]
+
+    def share(self, total: Int) -> tuple[Int, Int]:
+        """This task's part of `total` units of work."""
+        return total * self._task // self._task_count, total * (self._task + 1) // self._task_count
+
+    @contextmanager
+    def spans(self, block: int = 1, enlargement: int = 1) -> Iterator[tuple[Int, Int, Int]]:
+        """Loop over this task's rows, giving (y, left, right) with `left` a multiple of `block`.
+
+        With an enlargement the coordinates are the source's, each standing for a square of output pixels.
+        """
+        blocks = (self.width // enlargement).ceil_divide(block)
+        top = self.top // enlargement
+        first, last = self.share((self.bottom // enlargement - top) * blocks)
+        with self.loop(first // blocks, (last + blocks - 1) // blocks) as row:
+            before = row * blocks
+            yield top + row, (first - before).at_least(0) * block, (last - before).at_most(blocks) * block
+
+    def channel_loop(self, channels: int | None = None) -> AbstractContextManager[Int]:
+        return self.loop(0, self._kernel.channels if channels is None else channels, self.lanes)
+
+    def source_row(self, index: int, y: Int) -> Floats:
+        """A row of a source; above and below the image, zeros."""
+        row = self._tables[1 + index].floats(y.at_least(-1).at_most(self.source_height))
+        return row + self._kernel.sources[index].offset
+
+    def output_row(self, y: Int) -> Floats:
+        return self._tables[0].floats(y)
+
+    def row(self, y: Int, may_overhang: bool = False) -> Place:
+        inside = y.at_most(self.height - 1) if may_overhang else y
+        output = self.output_row(inside)
+        tables = self._tables[1 + len(self._kernel.sources) :]
+        operands = [
+            table.floats(0 if view.single_pixel else inside) + view.offset
+            for table, view in zip(tables, self._kernel.operands, strict=True)
+        ]
+        return Place((y < self.height).choose(output, self._spill) if may_overhang else output, operands)
+
+    def pixel(self, row: Place, x: Int, may_overhang: bool = False) -> Place:
+        inside = x.at_most(self.width - 1) if may_overhang else x
+        output = row.output + inside * self._kernel.stride
+        operands = [
+            start if view.single_pixel else start + inside * view.stride
+            for start, view in zip(row.operands, self._kernel.operands, strict=True)
+        ]
+        return Place((x < self.width).choose(output, self._spill) if may_overhang else output, operands)
+
+    def finish_results(self, results: Sequence[tuple[Place, Vector]], channel: Int) -> None:
+        """Apply the formula to one vector of channels in each of these pixels, and store it."""
+        row_floats = self._kernel.target.vectors(self._kernel.channels) * self.lanes
+        # Loaded once for all the pixels: LLVM cannot know that the stores leave them alone.
+        per_channel = {
+            term[1]: (self._per_channel + channel + term[1] * row_floats).load(self.lanes)
+            for term in self._kernel.formula
+            if term[0] == "per_channel"
+        }
+        for pixel, result in results:
+            values: list[Vector] = []
+            for name, *arguments in self._kernel.formula:
+                if name == "result":
+                    values.append(result)
+                elif name == "number":
+                    values.append(self.vector(arguments[0]))
+                elif name == "per_channel":
+                    values.append(per_channel[arguments[0]])
+                elif name == "operand":
+                    index = arguments[0]
+                    values.append(self._operand(self._kernel.operands[index], pixel.operands[index], channel))
+                else:
+                    values.append(FUNCTIONS[name](*(values[position] for position in arguments)))
+            (pixel.output + channel).store(values[-1], self._kernel.stride)
+
+    def _operand(self, view: View, pixel: Floats, channel: Int) -> Vector:
+        return pixel.broadcast(self.lanes) if view.channels == 1 else (pixel + channel).load(self.lanes)

@@ -1,0 +1,110 @@
+"""What all kernels share.
+
+An image is a table of row addresses, and a row holds its pixels with their channels last. Entries -1 and
+`height` of a table point to a row of zeros, and every row has zeros on both sides, so padding needs no test.
+A kernel computes a range of output rows, split into tasks. Its channel counts are compiled in; sizes are not.
+
+Kernels check no bounds. They may read `reach` pixels past a row's end, and a vector past a pixel's channels.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+from metol.kernels.target import Target
+
+if TYPE_CHECKING:
+    from metol.kernels.call import Call
+
+# A term is ("result",) for what the kernel computed, ("number", value), ("per_channel", row of the constants),
+# ("operand", index), or a function's name followed by the positions of earlier terms. The last term is stored.
+Term = tuple[Any, ...]
+
+# Tasks this short keep threads evenly loaded, and are still long beside the cost of claiming one.
+_CYCLES_PER_TASK = 60_000
+_TASKS_PER_THREAD = 4
+
+
+class Slot(IntEnum):
+    """The 64-bit words that a kernel is given."""
+
+    HEIGHT = 0
+    WIDTH = 1
+    SOURCE_HEIGHT = 2
+    SOURCE_WIDTH = 3
+    WEIGHTS = 4
+    PER_CHANNEL = 5
+    SPILL_ROW = 6  # takes the results that fall outside the image
+    EXTRAS = 7  # four words, whose meaning is the kernel's own
+    TABLES = 11  # the output's, then each source's, then each operand's
+
+
+@dataclass(frozen=True)
+class View:
+    """Some adjacent channels of an image. One channel, or a `single_pixel`, broadcasts in a formula."""
+
+    channels: int
+    stride: int
+    offset: int = 0
+    single_pixel: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel(ABC):
+    """The description of a kernel. Equal descriptions share their machine code."""
+
+    target: Target
+    channels: int
+    sources: tuple[View, ...] = ()
+    operands: tuple[View, ...] = ()
+    formula: tuple[Term, ...] = (("result",),)
+
+    @abstractmethod
+    def emit(self, call: Call) -> None:
+        """Generate the body."""
+
+    @property
+    def stride(self) -> int:
+        return self.target.pixel_stride(self.channels)
+
+    @property
+    def depth(self) -> int:
+        """The channels of all sources together."""
+        return sum(source.channels for source in self.sources)
+
+    @property
+    def row_step(self) -> int:
+        """A range of rows must start at a multiple of this."""
+        return 1
+
+    @property
+    def border(self) -> int:
+        """The zero pixels needed on each side of a source row."""
+        return 1
+
+    @property
+    def reach(self) -> int:
+        return self.border
+
+    @property
+    def scratch_floats(self) -> int:
+        return 0
+
+    @property
+    def fewest_pixels(self) -> int:
+        """The least that one thread should compute at a time, to repay fetching the weights."""
+        return 1
+
+    def cycles_per_pixel(self, source_width: int) -> float:
+        """A rough cost, only for sizing tasks."""
+        return self.target.vectors(self.channels) * (2 + len(self.formula) / 2)
+
+    def task_count(self, rows: int, width: int, source_width: int, threads: int) -> int:
+        worthwhile = int(rows * width * self.cycles_per_pixel(source_width) / _CYCLES_PER_TASK)
+        if worthwhile < threads:
+            return max(1, worthwhile)
+        per_thread = min(worthwhile // threads, _TASKS_PER_THREAD, rows * width // (threads * self.fewest_pixels))
+        return threads * max(1, per_thread)

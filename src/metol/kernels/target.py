@@ -1,0 +1,64 @@
+"""The vector units that we generate code for."""
+
+import functools
+import platform
+from dataclasses import dataclass
+
+from metol.errors import NotSupported
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    lanes: int
+    registers: int
+    cpu: str
+    features: str
+    is_arm: bool = False
+
+    def vectors(self, channels: int) -> int:
+        return -(-channels // self.lanes)
+
+    def pixel_stride(self, channels: int) -> int:
+        """Floats from one pixel to the next: whole vectors, or a power of two for a few channels."""
+        if channels < self.lanes:
+            return 1 << (channels - 1).bit_length()
+        return self.vectors(channels) * self.lanes
+
+    def register_block(self, channels: int) -> tuple[int, int]:
+        """The pixels and vectors that a matrix product keeps in registers, with no vector wasted."""
+        widths = (4, 3, 5, 2, 1) if self.registers == 32 else (2, 3, 1)
+        vectors = next(width for width in widths if self.vectors(channels) % width == 0)
+        accumulators = 25 if self.registers == 32 else 12
+        return min(12, accumulators // vectors), vectors
+
+
+AVX512 = Target("avx512", 16, 32, "x86-64-v4", "-prefer-256-bit")
+AVX2 = Target("avx2", 8, 16, "x86-64-v3", "")
+SSE = Target("sse", 4, 16, "x86-64", "")
+NEON = Target("neon", 4, 32, "generic", "+neon", is_arm=True)
+
+_AVX2_FEATURES = ("avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe")
+_AVX512_FEATURES = (*_AVX2_FEATURES, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+
+
+@functools.cache
+def host_targets() -> tuple[Target, ...]:
+    """Every target that this CPU can run, widest first."""
+    machine = platform.machine().lower()
+    if machine in ("arm64", "aarch64"):
+        return (NEON,)
+    if machine not in ("x86_64", "amd64"):
+        raise NotSupported(f"there are no native kernels for {machine} processors")
+    try:
+        import llvmlite.binding as llvm
+
+        features = llvm.get_host_cpu_features()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise NotSupported(f"LLVM does not load: {error}") from error
+    needs = {AVX512: _AVX512_FEATURES, AVX2: _AVX2_FEATURES, SSE: ()}
+    return tuple(target for target, names in needs.items() if all(features.get(name) for name in names))
+
+
+def host_target() -> Target:
+    return host_targets()[0]

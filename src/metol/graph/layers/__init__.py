@@ -1,0 +1,1 @@
+"""A graph seen as layers on images, whatever ONNX nodes spell them. Kernels and receptive fields start here."""

@@ -1,0 +1,59 @@
+"""Other CPU runtimes, each as a function of no arguments that runs one tile and returns the result."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+
+def onnxruntime(model, feeds, threads):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Its threads spin during a run, as by default, but not into the next contender's turn.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda: session.run(None, feeds)[0]
+
+
+def openvino(model, feeds, threads, precision):
+    import openvino
+
+    core = openvino.Core()
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": precision, "PERFORMANCE_HINT": "LATENCY"}
+    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    return lambda: request.infer(feeds, share_inputs=True, share_outputs=True)[0]
+
+
+def pytorch(module, tile, threads):
+    import torch
+
+    torch.set_num_threads(threads)
+    module, tile = module.to(memory_format=torch.channels_last), tile.contiguous(memory_format=torch.channels_last)
+    return torch.inference_mode()(lambda: module(tile).numpy())
+
+
+def ncnn(model, feeds, threads):
+    """In float32, converted by its own tool, pnnx."""
+    import ncnn
+
+    network = ncnn.Net()
+    network.opt.num_threads, network.opt.openmp_blocktime = threads, 1
+    for lossy in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage", "vulkan_compute"):
+        setattr(network.opt, f"use_{lossy}", False)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.onnx").write_bytes(model)
+        converter = Path(sys.executable).with_name("pnnx")
+        subprocess.run([converter, "model.onnx", "fp16=0"], cwd=folder, check=True, capture_output=True)
+        if network.load_param(f"{folder}/model.ncnn.param") or network.load_model(f"{folder}/model.ncnn.bin"):
+            raise RuntimeError("ncnn cannot load the converted model")
+
+    def run():
+        with network.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(feeds["input"][0]))
+            return np.array(extractor.extract("out0")[1])[None]
+
+    return run

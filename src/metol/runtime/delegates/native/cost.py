@@ -1,0 +1,47 @@
+"""A fixed rule for whether our kernels beat ONNX Runtime on a partition, so that runs repeat.
+
+Costs are in the time of one direct floating-point operation. `python -m benchmarks.session` checks the rule.
+"""
+
+import math
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
+from metol.graph.layers import operations as ops
+from metol.graph.layers.operations import Layer
+from metol.graph.layers.recognition import recognise
+from metol.runtime.delegates.native.selection import winograd_tile
+
+_WINOGRAD_SAVING = 0.6
+# Transformed weights are several times larger, and on a small image fetching them is most of the work.
+_COST_OF_A_WEIGHT = 150
+# What fusion and staying in cache save on each value of an image too large for the cache.
+_SAVING_ON_A_VALUE = 20
+_CACHED_VALUES = 1 << 19
+_COST_OF_A_BOUNDARY_VALUE = 100
+_COST_OF_A_PARTITION = 3e7
+
+
+def is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
+    inside = set(nodes)
+    entering = {
+        value
+        for node in nodes
+        for value in node.inputs
+        if value is not None and value.const_value is None and value.producer() not in inside
+    }
+    leaving = {
+        value for node in nodes for value in node.outputs if value.is_graph_output() or set(value.consumers()) - inside
+    }
+    copied = sum(math.prod(value.shape.numpy()) for value in entering | leaving if value.shape is not None)
+    saved = sum(_saving(layer) for match in recognise(nodes) for layer in match.layers)
+    return saved > copied * _COST_OF_A_BOUNDARY_VALUE + _COST_OF_A_PARTITION
+
+
+def _saving(layer: Layer) -> float:
+    values = math.prod(layer.shape)
+    saving = float(_SAVING_ON_A_VALUE * values if values > _CACHED_VALUES else 0)
+    if isinstance(layer.operation, ops.Convolution) and winograd_tile(layer):
+        saving += layer.operation.weights.size * (2 * math.prod(layer.shape[1:]) * _WINOGRAD_SAVING - _COST_OF_A_WEIGHT)
+    return saving

@@ -1,0 +1,82 @@
+"""Our kernels behind the delegate interface."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metol.errors import NotSupported, RunError
+from metol.kernels.jit import dispatcher_address
+from metol.kernels.pool import ThreadPool
+from metol.kernels.target import Target, host_target
+from metol.runtime.delegate import Delegate
+from metol.runtime.delegates.native.engine import Engine, Rows
+from metol.runtime.delegates.native.program import Program
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+    from metol.runtime.context import Context
+
+
+class NativeDelegate(Delegate):
+    name = "native"
+
+    def __init__(self, fuse: bool = True, target: Target | None = None) -> None:
+        self._fuse, self._target = fuse, target
+
+    def start(self, context: Context) -> None:
+        self._pool = context._pool
+        dispatcher_address(self._target or host_target())
+
+    def claim(self, model: ir.Model) -> list[ir.Node]:
+        from metol.runtime.delegates.native.compiler import supported_matches
+
+        return [node for match in supported_matches(model.graph) for node in match.nodes]
+
+    def compile(self, partition: ir.Model) -> NativeRunner:
+        from metol.graph.layers.reading import dimensions
+        from metol.runtime.delegates.native.compiler import compile_graph
+
+        program = compile_graph(partition.graph, self._target or host_target(), self._fuse)
+        shapes = [dimensions(value) for value in partition.graph.inputs]
+        if len({shape[0] for shape in shapes}) != 1:
+            raise NotSupported("its inputs differ in batch size")
+        return NativeRunner(program, shapes, self._pool)
+
+
+class NativeRunner:
+    """Runs a program on each item of a batch of NCHW arrays."""
+
+    def __init__(self, program: Program, shapes: list[tuple[int, ...]], pool: ThreadPool) -> None:
+        self._program, self._batch = program, shapes[0][0]
+        self._expected = [("float32", shape) for shape in shapes]
+        self._engine = Engine(program, [(shape[2], shape[3]) for shape in shapes], pool)
+        self.arena_bytes = self._engine.arena_bytes
+
+    def __call__(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        # Another delegate may have made these, and disagree with shape inference.
+        if (given := [(array.dtype.name, array.shape) for array in inputs]) != self._expected:
+            raise RunError(f"native kernels were compiled for {self._expected}, but got {given}")
+        outputs = self._new_outputs()
+        for item in range(self._batch):
+            self._engine.run(_as_rows(inputs, item), _as_rows(outputs, item))
+        return outputs
+
+    def profile(self, inputs: Sequence[NDArray[Any]]) -> list[tuple[str, str, float]]:
+        """The name, kernel and seconds of each step."""
+        outputs = self._new_outputs()
+        items = [self._engine.profile(_as_rows(inputs, item), _as_rows(outputs, item)) for item in range(self._batch)]
+        steps = zip(self._program.steps, np.sum(items, axis=0).tolist(), strict=True)
+        return [(step.name, type(step.kernel).__name__, seconds) for step, seconds in steps]
+
+    def _new_outputs(self) -> list[NDArray[Any]]:
+        shapes = self._engine.output_shapes
+        return [np.empty((self._batch, channels, height, width), np.float32) for height, width, channels in shapes]
+
+
+def _as_rows(arrays: Sequence[NDArray[Any]], item: int) -> list[Rows]:
+    return [array[item].transpose(1, 2, 0) for array in arrays]

@@ -1,0 +1,79 @@
+"""Which kernel computes a layer."""
+
+from typing import Any
+
+from metol.graph.layers import operations as ops
+from metol.graph.layers.operations import Layer, Window
+from metol.graph.layers.sampling import Sampling
+from metol.kernels import direct, rearrange, reduce
+from metol.kernels.kernel import Kernel
+from metol.kernels.winograd import Winograd
+
+# Generated code grows with a depthwise window's width, and rows carry their padding in memory.
+_LARGEST_WINDOW = 64
+_CHANNELS_FOR_LARGE_TILES = 256
+_PIXELS_FOR_LARGE_TILES = 96 * 96
+
+
+def is_supported(layer: Layer) -> bool:
+    operation = layer.operation
+    if isinstance(operation, ops.Sliding):
+        window = operation.window
+        if max(*window.padding, *window.strides, window.extent(0), window.extent(1)) > _LARGEST_WINDOW:
+            return False
+    if isinstance(operation, ops.Convolution):
+        return operation.groups == 1 or operation.weights.shape[:2] == (operation.groups, 1)
+    if isinstance(operation, ops.Pool):
+        return operation.window.dilations == (1, 1)
+    return not isinstance(operation, ops.OtherPointwise | ops.OtherUpConvolution)
+
+
+def reads_parts(layer: Layer) -> bool:
+    """Whether its kernel takes a concatenation's parts where they lie."""
+    operation = layer.operation
+    return isinstance(operation, ops.UpConvolution) or (
+        isinstance(operation, ops.Convolution) and operation.groups == 1
+    )
+
+
+def winograd_tile(layer: Layer) -> int | None:
+    """The tile size for Winograd's method, or None where the direct sum is faster."""
+    operation = layer.operation
+    if not isinstance(operation, ops.Convolution) or operation.groups != 1:
+        return None
+    window, (_, height, width) = operation.window, layer.shape
+    if (window.size, window.strides, window.dilations) != ((3, 3), (1, 1), (1, 1)):
+        return None
+    # Larger tiles save multiplications, and cost more in transforms, weights to fetch and rounding error.
+    if min(operation.weights.shape[:2]) >= _CHANNELS_FOR_LARGE_TILES and height * width >= _PIXELS_FOR_LARGE_TILES:
+        return 6
+    return 4 if min(height, width) > 2 else None
+
+
+def choose_kernel(layer: Layer, **common: Any) -> Kernel:
+    operation = layer.operation
+    match operation:
+        case ops.Convolution(window) if tile := winograd_tile(layer):
+            return Winograd(tile=tile, padding=window.padding, **common)
+        case ops.Convolution(window):
+            kind = direct.Direct if operation.groups == 1 else direct.Depthwise
+            return kind(**_window_fields(window), **common)
+        case ops.UpConvolution(factor):
+            return direct.Direct(enlargement=factor, **common)
+        case ops.Pool(window, takes_maximum, counts_padding):
+            fields = _window_fields(window)
+            return reduce.Pooling(takes_maximum=takes_maximum, counts_padding=counts_padding, **fields, **common)
+        case ops.Shuffle(factor, by_channel):
+            return rearrange.DepthToSpace(factor=factor, by_channel=by_channel, **common)
+        case ops.Unshuffle(window, by_channel):
+            return rearrange.SpaceToDepth(factor=window.size[0], by_channel=by_channel, **common)
+        case ops.ChannelMean(squares):
+            return reduce.ChannelMean(squares=squares, **common)
+        case ops.AxisMean(axis, squares):
+            return (reduce.RowMean if axis else reduce.ColumnMean)(squares=squares, **common)
+    assert isinstance(operation, Sampling)
+    return rearrange.Resample(taps=operation.tap_count, **common)
+
+
+def _window_fields(window: Window) -> dict[str, Any]:
+    return {"size": window.size, "strides": window.strides, "dilations": window.dilations, "padding": window.padding}

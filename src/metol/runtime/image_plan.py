@@ -1,0 +1,68 @@
+"""What is worth knowing about an image model, as plain data kept on disk, so that a warm start parses no graph."""
+
+import functools
+import hashlib
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+from metol import cache
+from metol.errors import ModelError
+from metol.graph.geometry import Geometry
+from metol.kernels.target import Target
+from metol.runtime.delegates.native.program import Program
+
+_CACHE_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class ImagePlan:
+    geometry: Geometry
+    program: Program | None  # if the network is local and our kernels cover all of it
+
+
+def image_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePlan:
+    """Without a target there is no program."""
+    key = _cache_key(model, target)
+    if key is not None and (stored := cache.load("plans", key)) is not None:
+        plan: ImagePlan = pickle.loads(stored)
+        return plan
+    plan = _make_plan(model, name, target)
+    if key is not None:
+        cache.store("plans", key, pickle.dumps(plan, protocol=5), limit_bytes=_CACHE_BYTES)
+    return plan
+
+
+def _make_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePlan:
+    from metol.graph.image_model import study
+    from metol.importers.loading import load_model
+    from metol.runtime.delegates.native.lowering import lower
+    from metol.runtime.delegates.native.selection import is_supported
+
+    graph = load_model(model, name=name)
+    try:
+        found = study(graph)
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}") from error
+    if target is None or not found.geometry.local or not all(map(is_supported, found.layers)):
+        return ImagePlan(found.geometry, None)
+    return ImagePlan(found.geometry, lower(found.layers, found.inputs, [found.output], target))
+
+
+def _cache_key(model: Path | bytes, target: Target | None) -> str | None:
+    """None where the model's own bytes do not say everything about it."""
+    if isinstance(model, Path):
+        try:
+            model = model.read_bytes()
+        except OSError:
+            return None  # The importer will say why.
+    # ONNX names a file of external data under this key. A chance match only costs the cache.
+    if b"\n\x08location" in model:
+        return None
+    return f"{hashlib.sha256(model).hexdigest()} {target!r} {_planner_version()}"
+
+
+@functools.cache
+def _planner_version() -> str:
+    package = Path(__file__).parents[1]
+    return " ".join(cache.source_digest(package / layer) for layer in ("graph", "importers", "kernels", "runtime"))

@@ -1,0 +1,188 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import metol
+from benchmarks.networks import Network, ffdnet
+from metol.runtime import image_network
+from metol.runtime.delegates.native import engine
+from metol.runtime.delegates.native.schedule import plan
+from metol.runtime.image_network import ImageNetwork
+from tests.runtime.native.checks import reference, signal_to_error
+
+
+def model_of(body, size=("height", "width")):
+    net = Network()
+    return net.finish(body(net, net.input("input", [1, 3, *size])))
+
+
+def small_unet(net, x):
+    top = net.node("Relu", net.conv(x, 3, 16))
+    middle = net.conv(net.max_pool(top), 16, 24)
+    bottom = net.up_conv(net.conv(net.max_pool(middle), 24, 24), 24, 24)
+    rising = net.up_conv(net.node("Add", middle, bottom), 24, 8)
+    return net.node("Add", x, net.conv(net.node("Concat", top, rising, axis=1), 24, 3))
+
+
+def reflecting(net, x):
+    padded = net.node("Pad", x, net.constant([0, 0, 2, 2] * 2, np.int64), mode="reflect")
+    enlarged = net.node(
+        "Resize", net.conv(padded, 3, 3, 5, pads=[0] * 4), "", net.constant([1, 1, 2, 2]), mode="linear"
+    )
+    return net.conv(enlarged, 3, 3)
+
+
+def gated(net, x):
+    return net.node("Mul", x, net.node("GlobalAveragePool", x))
+
+
+def overlapping(net, x):
+    weights = net.weights((3, 3, 4, 4), 12)
+    return net.node("ConvTranspose", net.node("Exp", x), weights, strides=[2, 2], pads=[1] * 4)
+
+
+def picture(height, width, channels=3):
+    return np.random.default_rng(height).random((height, width, channels), np.float32)
+
+
+def whole(model, **images):
+    feeds = {name: image.transpose(2, 0, 1)[None] for name, image in images.items()}
+    return reference(model, feeds)[0][0].transpose(1, 2, 0)
+
+
+def streamed(network, *images):
+    asked, given = [], []
+
+    def source(top, bottom):
+        asked.extend(range(top, bottom))
+        return [image[top:bottom] for image in images]
+
+    def sink(top, rows):
+        assert top == sum(map(len, given))
+        given.append(rows)
+
+    network.stream(*images[0].shape[:2], source, sink)
+    assert asked == list(range(len(images[0])))
+    return np.concatenate(given)
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(engine, "_CHUNK_PIXELS", 1)
+
+
+@pytest.mark.parametrize("size", [(4, 4), (36, 52), (400, 1000)])
+@pytest.mark.parametrize("body", [small_unet, reflecting])
+def test_streaming_a_fixed_size_export_equals_one_whole_run(body, size):
+    with ImageNetwork(model_of(body, (32, 32)), name="net", threads=2) as network:
+        image = picture(*size)
+        assert signal_to_error(streamed(network, image), whole(model_of(body), input=image)) >= 100
+
+
+def test_streaming_two_inputs():
+    image, level = picture(200, 200), picture(200, 200, 1)
+    with ImageNetwork(ffdnet(16), name="net", threads=2) as network:
+        assert signal_to_error(streamed(network, image, level), whole(ffdnet(200), input=image, sigma=level)) >= 100
+
+
+def test_no_row_is_computed_twice_and_memory_does_not_grow_with_height():
+    program = ImageNetwork(model_of(small_unet), name="net")._program
+    short, tall = (plan(program, [(height, 3000)], threads=2) for height in (400, 8000))
+    assert tall.arena_floats < 1.2 * short.arena_floats
+    for step, (height, _) in enumerate(tall.sizes):
+        rows = [row for command in tall.commands if command.step == step for row in range(command.top, command.bottom)]
+        assert rows == list(range(height))
+
+
+def test_an_error_in_the_sink_stops_the_run_and_spoils_nothing():
+    def refuse(top, rows):
+        raise metol.Cancelled
+
+    image = picture(400, 1000)
+    with ImageNetwork(model_of(small_unet), name="net", threads=2) as network:
+        before = network.run([image])
+        with pytest.raises(metol.Cancelled):
+            network.stream(400, 1000, lambda top, bottom: [image[top:bottom]], refuse)
+        np.testing.assert_array_equal(streamed(network, image), before)
+
+
+@pytest.mark.parametrize(
+    ("body", "scale", "alignment", "streams"),
+    [(small_unet, 1, 4, True), (reflecting, 2, 1, True), (overlapping, 2, 1, False)],
+)
+def test_the_margin_is_enough_and_not_wasteful(body, scale, alignment, streams):
+    model, image = model_of(body), picture(96, 96)
+    network = ImageNetwork(model, name="net")
+    geometry = network.geometry
+    assert (geometry.local, geometry.scale, geometry.alignment, network.streams) == (True, scale, alignment, streams)
+    expected = whole(model, input=image)[40 * scale : 48 * scale, 40 * scale : 48 * scale]
+
+    def agreement(margin):
+        tile = network.run([image[40 - margin : 48 + margin, 40 - margin : 48 + margin]])
+        kept = slice(margin * scale, (margin + 8) * scale)
+        return signal_to_error(tile[kept, kept], expected)
+
+    assert agreement(geometry.margin) >= 100 > agreement(geometry.margin - alignment)
+
+
+def test_a_global_mean_is_not_local():
+    network = ImageNetwork(model_of(gated), name="net")
+    assert not network.geometry.local and not network.streams
+    assert signal_to_error(network.run([picture(9, 7)]), whole(model_of(gated), input=picture(9, 7))) >= 100
+
+
+def test_channels_last_model_streams():
+    net = Network()
+    planar = net.node("Transpose", net.input("input", [1, 16, 16, 3]), perm=[0, 3, 1, 2])
+    model = net.finish(net.node("Transpose", net.conv(planar, 3, 3), perm=[0, 2, 3, 1]))
+    image = picture(16, 16)
+    expected = reference(model, {"input": image[None]})[0][0]
+    assert signal_to_error(streamed(ImageNetwork(model, name="net"), image), expected) >= 100
+    assert signal_to_error(ImageNetwork(model, name="net", provider="cpu").run([image]), expected) >= 100
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (lambda net, x: net.conv(x, 3, 3, pads=[0] * 4), "no whole multiple"),
+        (lambda net, x: net.max_pool(x), "no whole"),
+    ],
+)
+def test_a_model_that_does_not_keep_the_frame_is_refused_by_name(body, cause):
+    with pytest.raises(metol.ModelError, match=f"odd.onnx: .*{cause}"):
+        ImageNetwork(model_of(body), name="odd.onnx")
+
+
+def test_without_a_jit_the_cpu_provider_takes_over(monkeypatch, caplog):
+    def refuse(target):
+        raise metol.NotSupported("no executable memory")
+
+    monkeypatch.setattr(image_network, "dispatcher_address", refuse)
+    network = ImageNetwork(model_of(small_unet), name="net")
+    assert signal_to_error(network.run([picture(8, 8)]), whole(model_of(small_unet), input=picture(8, 8))) >= 100
+    assert network.provider == "cpu" and "no executable memory" in caplog.text
+
+
+RUN = """
+import sys, numpy, pathlib
+from metol.runtime.image_network import ImageNetwork
+network = ImageNetwork(pathlib.Path(sys.argv[1]), name="net", provider="native")
+print(network.run([numpy.ones((8, 8, 3), "f4")]).sum())
+print({"onnx", "onnx_ir", "onnxruntime", "metol.kernels.builder"}.isdisjoint(sys.modules))
+"""
+
+
+def test_a_warm_run_parses_no_graph_and_a_damaged_cache_is_rebuilt(home, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(model_of(small_unet))
+
+    def run():
+        return subprocess.check_output([sys.executable, "-c", RUN, tmp_path / "model.onnx"], text=True).split()
+
+    total, is_lean = run()
+    assert is_lean == "False" and run() == [total, "True"]
+    for index, entry in enumerate(sorted(home.glob("cache/*/*"))):
+        content = entry.read_bytes()
+        entry.write_bytes(content[: len(content) // 2] if index % 2 else content[:-40] + bytes(range(40)))
+    assert run() == [total, "False"] and run() == [total, "True"]

@@ -132,7 +132,7 @@ def test_the_longest_name_still_gets_a_result(run, shoot):
     assert_halved(source, run(source).outcomes[0].target)
 
 
-def test_results_are_passed_over_unless_they_are_the_next_steps_only_input(run, shoot, tmp_path):
+def test_results_are_passed_over_unless_they_are_the_next_steps_only_input(run, shoot, tmp_path, caplog):
     enlarge = partial(upscale_files, model=package(tmp_path, "upscale", name="up", model_x4=repeats(4)), provider="cpu")
     source = write_photo(shoot / "a.png")
     result = run(shoot).outcomes[0].target
@@ -140,6 +140,7 @@ def test_results_are_passed_over_unless_they_are_the_next_steps_only_input(run, 
     assert fates(enlarge(shoot, dry_run=True)) == {"a.png": ("planned", "a_upscale-4x.tif")}
     source.unlink()
     assert fates(run(shoot)) == {}
+    assert "all results of Metol" in caplog.text
     assert fates(enlarge(shoot)) == {result.name: ("done", "a_denoise_upscale-4x.tif")}
 
 

@@ -96,6 +96,8 @@ def test_a_comparison_shows_before_and_after_and_replaces_nothing():
         (["missing.jpg"], 1, "missing.jpg: No such file"),
         (["empty.jpg"], 1, "empty.jpg"),
         (["cut.jpg"], 1, "cut.jpg"),
+        (["n" * 300 + ".jpg", "-o", "result.tif"], 1, "too long"),
+        (["photo.png", "-o", "n" * 300 + ".tif"], 1, "too long"),
         (["nothing"], 1, "nothing: no photos"),
         (["photo.png", "--model", "missing.onnx"], 1, "missing.onnx"),
         (["photo.png", "--model", "empty.onnx"], 1, "empty.onnx"),

@@ -35,15 +35,15 @@ def destination(output: str | os.PathLike[str] | None, inputs: Sequence[Path]) -
     if output is None:
         return Destination()
     path = Path(output)
-    if path.is_dir():
+    if _is_folder(path):
         return Destination(folder=path)
     if not os.fspath(output).endswith(("/", os.sep)):
-        one_file = len(inputs) == 1 and not inputs[0].is_dir()
+        one_file = len(inputs) == 1 and not _is_folder(inputs[0])
         if one_file and re.fullmatch(r"\.[a-zA-Z][a-zA-Z0-9]{1,3}", path.suffix):
             return Destination(file=path, folder=path.parent)
         if path.suffix.lower() in _SUFFIXES:
             raise UsageError(f"{path}: the results of several photos need a folder, not a file")
-    if path.exists():
+    if os.path.lexists(path):
         raise UsageError(f"{path}: is neither a folder nor the name of a picture")
     return Destination(folder=path)
 
@@ -52,7 +52,7 @@ def find_sources(inputs: Sequence[Path], output_folder: Path | None, *, recursiv
     """Each photo once, however often it is named. What cannot be read is listed too, so that it fails by name."""
     sources: dict[str, Source] = {}
     for given in inputs:
-        if os.path.isdir(given):  # noqa: PTH112
+        if _is_folder(given):
             found = list(_scan(given, output_folder, recursive))
         elif len(inputs) > 1 and given.suffix.lower() in _COMPANION_SUFFIXES:
             found = []
@@ -71,6 +71,10 @@ def location(path: Path) -> str:
     return f"{os.path.realpath(path.parent)}{os.sep}{path.name}"
 
 
+def _is_folder(path: os.PathLike[str]) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (`Path.is_dir` raises for a name that is too long or forbidden)
+
+
 def _scan(folder: Path, output_folder: Path | None, recursive: bool) -> Iterator[Source]:
     results = output_folder and os.path.realpath(output_folder)
     waiting = [folder]
@@ -84,7 +88,7 @@ def _scan(folder: Path, output_folder: Path | None, recursive: bool) -> Iterator
             yield Source(current, target_folder, named=True)
             continue
         for entry in entries:
-            if Path(entry.name).suffix.lower() in _SUFFIXES and not os.path.isdir(entry):  # noqa: PTH112
+            if Path(entry.name).suffix.lower() in _SUFFIXES and not _is_folder(entry):
                 yield Source(current / entry.name, target_folder, named=False)
         if recursive:
             subfolders = [current / entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]

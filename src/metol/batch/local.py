@@ -29,8 +29,7 @@ def run_locally(recipe: Recipe, jobs: Sequence[Job], reader: Caller, tracker: Tr
     # The reader closes first, so that stopping does not wait for a photo that is being decoded.
     with ThreadPoolExecutor(1) as reads, ThreadPoolExecutor(1) as writes, Workshop(recipe) as workshop, reader:
         upcoming = reads.submit(read, reader, jobs[0], recipe)
-        workshop.load(jobs)
-        tracker.provider = workshop.provider
+        tracker.provider = workshop.load(jobs)
         tracker.start(len(jobs))
         try:
             for job, following in zip(jobs, [*jobs[1:], None], strict=True):

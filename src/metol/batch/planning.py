@@ -64,6 +64,8 @@ class Planner:
 
     def _select(self, found: dict[Source, Facts], results: set[Source]) -> dict[Source, bool]:
         """The wanted sources, and whether each is raw."""
+        if found and len(results) == len(found):
+            _log.warning("these photos are all results of Metol; name one as a file to process it again")
         wanted = {}
         for source, facts in found.items():
             if source in results:

@@ -11,7 +11,6 @@ from metol.batch.loading import Loaded, load
 from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome, failure
 from metol.errors import Cancelled, PhotoError
-from metol.imaging.comparison import Comparison, write_comparison
 from metol.imaging.photo import Photo
 from metol.imaging.writing import open_writer, write_photo
 from metol.tasks.bands import Rows
@@ -52,10 +51,12 @@ class Workshop:
     def provider(self) -> str | None:
         return self._last_used.provider if self._last_used else None
 
-    def load(self, jobs: Iterable[Job]) -> None:
-        """Load what these jobs need, so that a bad model is one error rather than one for each photo."""
-        for task in {self._recipe.model_task(job.raw) for job in jobs}:
+    def load(self, jobs: Iterable[Job]) -> str | None:
+        """Load what these jobs need, so that a bad model is one error, not one for each photo. Return the provider."""
+        # Raws come last: their model opens a graph only when it is asked for its provider.
+        for task in sorted({self._recipe.model_task(job.raw) for job in jobs}):
             self._last_used = self._for_raws() if task == "rawdenoise" else self._for_photos()
+        return self.provider
 
     def close(self) -> None:
         self._models.close()
@@ -93,7 +94,11 @@ class Workshop:
         if recipe.output is None:
             raise PhotoError(f"{job.source}: is not a raw file, so it cannot become a DNG")
         part = photo.crop(*recipe.crop) if recipe.crop else photo
-        comparison = Comparison(part, restorer.scale) if job.comparison else None
+        comparison = None
+        if job.comparison:
+            from metol.imaging.comparison import Comparison
+
+            comparison = Comparison(part, restorer.scale)
         _make_folders(job)
         with ExitStack() as stack:
             writer = stack.enter_context(
@@ -116,6 +121,7 @@ class Workshop:
         return finish
 
     def _process_raw(self, job: Job, raw: "RawPhoto", record: dict[str, str], progress: Progress) -> Callable[[], None]:
+        from metol.imaging.comparison import write_comparison
         from metol.imaging.raw.dng import write_dng
         from metol.imaging.raw.rendering import preview, render
 

@@ -5,6 +5,7 @@ from importlib import import_module
 import click
 
 from metol import __version__
+from metol.cli.models_path import models_path_option
 from metol.errors import MetolError, UsageError
 
 # Each is `command` in the module of its name.
@@ -28,6 +29,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="metol")
+@models_path_option
 def main() -> None:
     """Denoise, upscale and mask photos with neural networks, on this machine.
 

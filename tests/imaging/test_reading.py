@@ -105,7 +105,7 @@ def test_png_suite_agrees_with_pillow(data):
         assert difference(np.broadcast_to(photo.pixels, (32, 32, 3)), reference[..., :3]) == 0, path
 
 
-def test_interlaced_png(saved):
+def test_interlaced_png(saved, caplog, capfd):
     pixels = noise((13, 11, 3), np.uint16)
     passes = [(0, 8, 0, 8), (0, 8, 4, 8), (4, 8, 0, 4), (0, 4, 2, 4), (2, 4, 0, 2), (0, 2, 1, 2), (1, 2, 0, 1)]
     rows = [row for top, down, left, across in passes for row in pixels.astype(">u2")[top::down, left::across]]
@@ -115,6 +115,8 @@ def test_interlaced_png(saved):
     PngImagePlugin.putchunk(content, b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)))
     PngImagePlugin.putchunk(content, b"IEND")
     np.testing.assert_array_equal(read_photo(saved(content.getvalue())).pixels, pixels)
+    assert not caplog.messages
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """PNG, streamed. Each strip is deflated by itself and ends on a byte, so that the pieces join into one stream."""
 
 import struct
-import zlib
 from typing import BinaryIO
 
 import numpy as np
+from isal import isal_zlib
 
 from metol.imaging.colour.profiles import cicp_of
 from metol.imaging.containers.png import SIGNATURE, chunk, chunks
@@ -26,7 +26,7 @@ class PngEncoder:
         head = SIGNATURE + chunk(b"IHDR", struct.pack(">IIBB3x", picture.width, picture.height, depth, colour_type))
         file.write(head)
         if picture.profile:
-            file.write(chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.profile)))
+            file.write(chunk(b"iCCP", b"ICC profile\0\0" + isal_zlib.compress(picture.profile)))
             if code_points := cicp_of(picture.profile):
                 file.write(chunk(b"cICP", code_points))
         if dpi := picture.metadata.dpi:
@@ -40,9 +40,9 @@ class PngEncoder:
         stored = strip.astype(strip.dtype.newbyteorder(">"), copy=False).view(np.uint8)
         rows = differences(stored).reshape(len(strip), -1)
         filtered = np.hstack([np.full((len(strip), 1), _SUB_FILTER, np.uint8), rows]).tobytes()
-        self._checksums[top] = zlib.adler32(filtered), len(filtered)
-        deflate = zlib.compressobj(1, wbits=-15, strategy=zlib.Z_RLE)
-        return chunk(b"IDAT", deflate.compress(filtered) + deflate.flush(zlib.Z_SYNC_FLUSH))
+        self._checksums[top] = isal_zlib.adler32(filtered), len(filtered)
+        deflate = isal_zlib.compressobj(1, wbits=-15)
+        return chunk(b"IDAT", deflate.compress(filtered) + deflate.flush(isal_zlib.Z_SYNC_FLUSH))
 
     def append(self, compressed: bytes) -> None:
         self._file.write(compressed)

@@ -9,7 +9,7 @@ import numpy as np
 
 from metol.imaging.colour.profiles import SRGB_PRIMARIES, SRGB_TAG, cicp_profile, gamma_tag, make_profile
 from metol.imaging.containers.png import SIGNATURE, chunk, chunks
-from metol.imaging.formats.stored import Source, Stored
+from metol.imaging.formats.stored import Source, Stored, quiet
 from metol.imaging.metadata.model import as_text
 
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
@@ -33,11 +33,12 @@ def read(source: Source) -> Stored:
     width, height, _, colour_type = struct.unpack_from(">IIBB", content, 16)
     source.check_size(height, width)
 
-    # Given only what it needs, libpng has no profiles or texts to complain of.
+    # Given only what it needs, libpng has no profile or text to fail on.
     essential = [whole for name, whole in chunks(content) if name in _PIXEL_CHUNKS]
     extras = [(name, bytes(whole[8:-4])) for name, whole in chunks(content) if name not in _PIXEL_CHUNKS]
     try:
-        samples = imagecodecs.png_decode(b"".join([SIGNATURE, *essential, chunk(b"IEND", b"")]))
+        with quiet("imagecodecs"):
+            samples = imagecodecs.png_decode(b"".join([SIGNATURE, *essential, chunk(b"IEND", b"")]))
     except imagecodecs.PngError:
         if b"IEND" not in content[-64:]:
             raise source.truncated() from None

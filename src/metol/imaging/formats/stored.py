@@ -1,5 +1,9 @@
 """What every decoder takes and returns."""
 
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -60,3 +64,18 @@ def full_range(samples: Pixels, bits: int) -> Pixels:
     for top, bottom in bands(*samples.shape[:2]):
         stretched[top:bottom] = np.rint(np.minimum(samples[top:bottom] / (2**bits - 1), 1) * white_of(dtype))
     return stretched
+
+
+@contextmanager
+def quiet(library: str) -> Iterator[None]:
+    """Drop a decoder's remarks on this thread's file. What matters ends in an error or a warning of our own."""
+    thread = threading.get_ident()
+
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logging.getLogger(library).addFilter(is_from_elsewhere)
+    try:
+        yield
+    finally:
+        logging.getLogger(library).removeFilter(is_from_elsewhere)

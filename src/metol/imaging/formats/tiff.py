@@ -1,9 +1,6 @@
 """TIFF and BigTIFF, in any layout and compression that tifffile or libtiff decodes."""
 
 import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import imagecodecs
@@ -12,7 +9,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from metol.imaging.colour.lab import lab_rgb_profile, lab_to_rgb
-from metol.imaging.formats.stored import Source, Stored, full_range
+from metol.imaging.formats.stored import Source, Stored, full_range, quiet
 from metol.imaging.orientation import upright
 from metol.imaging.photo import Pixels, quantise, white_of
 
@@ -32,7 +29,7 @@ _MOST_PAGES = 1000
 
 
 def read(source: Source) -> Stored:
-    with _quiet(), source.path.open("rb") as file, _open(source, file) as tiff:
+    with quiet("tifffile"), source.path.open("rb") as file, _open(source, file) as tiff:
         pages: list[Any] = [page for _, page in zip(range(_MOST_PAGES), tiff.pages, strict=False)]
         if not pages:
             raise source.truncated()
@@ -51,21 +48,6 @@ def _open(source: Source, file: Any) -> tifffile.TiffFile:
         return tifffile.TiffFile(file, name="photo.tif")
     except tifffile.TiffFileError as error:
         raise source.error(f"truncated or damaged TIFF ({error})") from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """tifffile logs each odd tag. Those that matter end in an error or a metadata warning of our own."""
-    thread = threading.get_ident()
-
-    def is_from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    logging.getLogger("tifffile").addFilter(is_from_elsewhere)
-    try:
-        yield
-    finally:
-        logging.getLogger("tifffile").removeFilter(is_from_elsewhere)
 
 
 def _check(source: Source, page: Any, file_size: int) -> None:

@@ -1,4 +1,4 @@
-"""Kill a change to the models at each of its lines in turn, and print what a user then finds.
+"""Kill a change to the models before each of its writing calls in turn, and print what a user then finds.
 
 It is a program of its own because it forks, which a test process full of threads must not.
 """
@@ -18,25 +18,21 @@ from metol.store.resolve import resolve_model
 from tests.store.samples import files, read_folder, saved, zipped
 
 VERSIONS = {"old": files(), "new": files(version="2.0")}
+WRITING_CALLS = {"mkdir", "open", "write", "writelines", "close", "fsync", "rename", "unlink", "rmdir", "flock"}
 
 
-def changes_the_disk(code):
-    return Path(code.co_filename).name in ("own_folder.py", "shutil.py") or code.co_name in ("copy_to", "write_origin")
-
-
-def is_killed(change, fatal_line):
+def is_killed(change, fatal_call):
     if child := os.fork():
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         assert status in (0, -signal.SIGKILL)
         return status != 0
-    lines = itertools.count()
+    calls = itertools.count()
 
-    def trace_line(frame, event, argument):
-        if event == "line" and next(lines) == fatal_line:
+    def watch(frame, event, function):
+        if event == "c_call" and function.__name__ in WRITING_CALLS and next(calls) == fatal_call:
             os.kill(os.getpid(), signal.SIGKILL)
-        return trace_line
 
-    sys.settrace(lambda frame, event, argument: trace_line if changes_the_disk(frame.f_code) else None)
+    sys.setprofile(watch)
     try:
         change()
         os._exit(0)
@@ -61,7 +57,7 @@ def main(folder, mode):
     while killed:
         root = install_model(old).path.parent
         assert {path.name for path in root.iterdir()} <= {".lock", "denoise-sample"}
-        killed = is_killed(change, fatal_line=len(findings))
+        killed = is_killed(change, fatal_call=len(findings))
         findings.append(what_is_found())
         # The next change to any model clears up, and must not lose or revive this one.
         with own_folder.staging_folder():

@@ -57,9 +57,9 @@ def place(root, model_id="denoise-sample", **changes):
     return write_folder(root / model_id, files(model_id, **changes))
 
 
-def zipped(members, prefix=None):
+def zipped(members, prefix=None, method=zipfile.ZIP_DEFLATED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w", method, compresslevel=1) as archive:
         for name, content in members.items():
             archive.writestr(_prefix(members, prefix) + name, content)
     return buffer.getvalue()

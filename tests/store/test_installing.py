@@ -36,9 +36,9 @@ def with_special_in_tar(kind):
     return tarred(NEW, extra=[entry])
 
 
-def claiming_five_gigabytes():
+def claiming_five_gigabytes(kind):
     header = tarfile.TarInfo("denoise-sample/huge")
-    header.size = 5 << 30
+    header.type, header.size = kind, 5 << 30
     return header.tobuf()
 
 
@@ -60,7 +60,10 @@ REFUSED = {
     "tar link": (with_special_in_tar(tarfile.SYMTYPE), "is a link"),
     "hard link": (with_special_in_tar(tarfile.LNKTYPE), "is a link"),
     "pipe": (with_special_in_tar(tarfile.FIFOTYPE), "special file"),
-    "too large": (claiming_five_gigabytes(), "more than 4 GiB"),
+    "too large": (claiming_five_gigabytes(tarfile.REGTYPE), "more than 4 GiB"),
+    "huge header": (claiming_five_gigabytes(tarfile.XHDTYPE), "header is too large"),
+    "bzip2 in a zip": (zipped(NEW, method=zipfile.ZIP_BZIP2), "another method than deflate"),
+    "long path": (zipped(NEW | {"a/" * 200 + "b": b""}), "longer than 255"),
     "too many": (zipped(NEW | {str(number): b"" for number in range(1000)}), "more than 1000 files"),
     "twice": (zipped(NEW | {"MODEL.onnx": b"x"}), "occurs twice"),
     "file and folder": (zipped(NEW | {"model.onnx/inner": b"x"}), "both a file and a folder"),
@@ -122,6 +125,11 @@ def test_a_damaged_compressed_tar_fails_its_checksum(tmp_path):
     damaged[150_000] ^= 1
     with pytest.raises(ModelError, match="damaged"):
         install_model(saved(tmp_path, damaged))
+
+
+def test_a_large_member_of_a_tar_arrives_whole(tmp_path):
+    members = NEW | {"weights": random.Random(0).randbytes(3_500_001)}
+    assert read_folder(install_model(saved(tmp_path, tarred(members))).path) == members
 
 
 def test_the_size_limit_counts_all_members(tmp_path, monkeypatch):

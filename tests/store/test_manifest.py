@@ -35,6 +35,11 @@ def test_defaults_are_darktables_and_unknown_keys_are_ignored():
     assert parsed.tile_size("model") is None
 
 
+def test_keywords_may_have_any_case_and_spacing():
+    parsed = parse_manifest(manifest(task=" Ｍask ", arch="SAM2", backend="ONNX"), "m")
+    assert (parsed.task, parsed.arch, parsed.backend) == ("mask", "sam2", "onnx")
+
+
 def test_dotted_attributes():
     parsed = parse_manifest(TEXT.encode(), "m")
     assert parsed.tile_size("model_linear") == 384

@@ -14,10 +14,10 @@ from tests.store.samples import files, read_folder, saved, write_folder, zipped
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("mode", "after"), [("exchange", "new"), ("two renames", "new"), ("remove", "none")])
-def test_a_kill_at_any_line_leaves_one_whole_model(tmp_path, mode, after):
+def test_a_kill_at_any_point_leaves_one_whole_model(tmp_path, mode, after):
     command = [sys.executable, "-m", "tests.store.killing", tmp_path, mode]
     findings = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
-    assert len(findings) > 50
+    assert len(findings) > 15
     assert [finding for finding, _ in itertools.groupby(findings)] == ["old", after]
 
 

@@ -99,7 +99,7 @@ def test_a_detached_package_carries_its_external_weights(tmp_path, form):
         ("gone.onnx", "gone.onnx: no such model file"),
         ("", "no such model file"),
         ("x" * 5000, "no such model file"),
-        ("upscale-metol", "is a model for upscale, not for denoise"),
+        ("upscale-metol", 'is a model for "upscale", not for denoise'),
         ("other-backend", 'backend "ncnn" is not supported'),
     ],
     ids=lambda value: value[:16],

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from metol.cli.columns import echo_json
 from metol.cli.options import json_option
 
 _SWITCHES = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
@@ -37,11 +38,11 @@ def command(context: click.Context, as_json: bool) -> None:
     """
     if context.invoked_subcommand:
         return
-    from metol.store.settings import load_settings, settings_file
+    from metol.store.settings import FORMAT_VERSION, load_settings, settings_file
 
     values = asdict(load_settings())
     if as_json:
-        click.echo(json.dumps(values, indent=2))
+        echo_json({"version": FORMAT_VERSION, **values})
         return
     import tomlkit
 

@@ -1,6 +1,6 @@
 """`metol models`: list, install, choose, update, remove, pack and convert models."""
 
-import json
+import shlex
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from metol.cli.columns import echo_columns, echo_json, echo_line
 from metol.cli.downloads import download_progress, megabytes
+from metol.cli.models_path import models_path_option
 from metol.cli.options import json_option
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ def command() -> None:
 
 @command.command("list")
 @click.option("--check", is_flag=True, help="Ask the repositories for new versions. Without it, no network is used.")
+@models_path_option
 @json_option
 @click.pass_context
 def list_(context: click.Context, check: bool, as_json: bool) -> None:
@@ -42,11 +45,12 @@ def list_(context: click.Context, check: bool, as_json: bool) -> None:
     from metol.store.listing import list_models
 
     listing = list_models(check=check)
+    problems = listing.problems + listing.failed_checks
     if as_json:
-        click.echo(json.dumps([asdict(model) for model in listing.models], indent=2))
+        echo_json({"version": 1, "models": list(map(asdict, listing.models)), "problems": problems})
     else:
-        _print_table([("ID", "TASK", "VERSION", "SIZE", "LICENCE", "STATE"), *map(_row, listing.models)])
-    for problem in listing.problems + listing.failed_checks:
+        echo_columns([("ID", "TASK", "VERSION", "SIZE", "LICENCE", "STATE"), *map(_row, listing.models)], right={3})
+    for problem in problems:
         click.echo(f"metol: {problem}", err=True)
     context.exit(1 if listing.failed_checks else 0)
 
@@ -64,12 +68,14 @@ def install(source: str, sha256: str | None, repository: str | None) -> None:
       metol models install ~/Downloads/upscale-span.dtmodel
     """
     from metol.store.installing import install_model
+    from metol.store.managing import is_active
 
     with download_progress("downloading") as progress:
         package = install_model(source, sha256=sha256, repository=repository, progress=progress)
     manifest = package.manifest
-    click.echo(_printable(f"installed {manifest.id} {manifest.version} in {package.path}"))
-    click.echo(f"to make it the default: metol models use {manifest.id}", err=True)
+    echo_line(f"installed {manifest.id} {manifest.version} in {package.path}")
+    if not is_active(manifest):
+        click.echo(f"to make it the default: metol models use {shlex.quote(manifest.id)}", err=True)
 
 
 @command.command("use")
@@ -84,7 +90,7 @@ def use(model_id: str, task: str | None) -> None:
     """
     from metol.store.managing import use_model
 
-    click.echo(_printable(f"{use_model(model_id, task)} now uses {model_id}"))
+    echo_line(f"{use_model(model_id, task)} now uses {model_id}")
 
 
 @command.command("update")
@@ -102,8 +108,10 @@ def update(context: click.Context, model_ids: tuple[str, ...]) -> None:
     with download_progress("downloading") as progress:
         updates = update_models(model_ids, progress=progress)
     for result in updates:
-        failed = result.outcome == "failed"
-        click.echo(_printable(f"metol: {result.message}" if failed else result.message), err=failed)
+        if result.outcome == "failed":
+            click.echo(f"metol: {result.message}", err=True)
+        else:
+            echo_line(result.message)
     if not updates:
         click.echo("nothing to update")
     context.exit(1 if any(result.outcome == "failed" for result in updates) else 0)
@@ -188,15 +196,3 @@ def _row(model: "ModelInfo") -> tuple[str, ...]:
     version = model.version or model.latest_version or (f"{model.minimum_version}+" if model.minimum_version else "")
     size = megabytes(model.size) if model.size else ""
     return model.id, model.task, version, size, model.licence[:24], f"{state}, active" if model.active else state
-
-
-def _print_table(rows: list[tuple[str, ...]]) -> None:
-    # Plain columns that never wrap, so that an id can be copied or piped whole.
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo(_printable("  ".join(map(str.ljust, row, widths)).rstrip()))
-
-
-def _printable(text: str) -> str:
-    """A stranger's manifest must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ MAX_UNPACKED_BYTES = 4 << 30
 MAX_MEMBERS = 1000
 _LONGEST_NAME = 255
 _CHUNK_BYTES = 1 << 20
+_COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def open_contents(path: Path, label: str | None = None) -> Iterator[Contents]:
 def is_archive(path: Path) -> bool:
     with _reading(str(path)), path.open("rb") as file:
         start = file.read(262)
-    return start.startswith((b"PK", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start.endswith(b"ustar")
+    return start.startswith((b"PK", *_COMPRESSORS)) or start.endswith(b"ustar")
 
 
 def file_sha256(path: Path) -> str:
@@ -70,6 +72,18 @@ def file_sha256(path: Path) -> str:
 
 class _Refusal(Exception):
     pass
+
+
+class _SmallReads:
+    """tarfile reads an extended header in one piece, however many gigabytes it claims."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.seek, self.tell, self.seekable = file, file.seek, file.tell, file.seekable
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= _CHUNK_BYTES:
+            raise _Refusal("a member's header is too large")
+        return self._file.read(size)
 
 
 @contextmanager
@@ -122,6 +136,9 @@ def _zip_members(file: IO[bytes], stack: ExitStack) -> Iterator[Member | None]:
             raise _Refusal(f"member {entry.filename!r} is a link or a special file")
         if entry.flag_bits & 1:
             raise _Refusal("the archive is protected by a password")
+        # zipfile inflates the other methods without bound, whatever size the entry states.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise _Refusal(f"member {entry.filename!r} is compressed by another method than deflate")
         name = _safe_name(entry.filename)
         is_file = not entry.filename.endswith(("/", "\\"))
         yield Member(name, entry.file_size, partial(archive.open, entry)) if is_file else None
@@ -130,14 +147,20 @@ def _zip_members(file: IO[bytes], stack: ExitStack) -> Iterator[Member | None]:
 def _tar_members(file: IO[bytes], stack: ExitStack) -> Iterator[Member | None]:
     import tarfile
 
-    archive = stack.enter_context(tarfile.open(fileobj=file))  # noqa: SIM115
+    start = file.read(8)
+    file.seek(0)
+    for magic, module in _COMPRESSORS.items():
+        if start.startswith(magic):
+            file = stack.enter_context(import_module(module).open(file))
+    stream: Any = _SmallReads(file)
+    archive = stack.enter_context(tarfile.TarFile(fileobj=stream))
     for entry in archive:
         if not (entry.isfile() or entry.isdir()):
             raise _Refusal(f"member {entry.name!r} is a link or a special file")
         name = _safe_name(entry.name)
         yield Member(name, entry.size, partial(archive.extractfile, entry)) if entry.isfile() else None
     # A compressed tar has its only checksum at the very end, after some padding.
-    archive.fileobj.read(_CHUNK_BYTES)
+    file.read(_CHUNK_BYTES)
 
 
 def _safe_name(name: str) -> str:

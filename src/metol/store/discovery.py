@@ -94,9 +94,8 @@ def search_folders(settings: Settings) -> Iterator[tuple[Path, Place]]:
 
 def search_first(folders: tuple[str, ...]) -> None:
     """Put folders at the head of the search, for this process and those that it starts."""
-    if folders:
-        absolute = [str(expand_home(folder).absolute()) for folder in folders]
-        os.environ[PATH_VARIABLE] = os.pathsep.join([*absolute, os.environ.get(PATH_VARIABLE, "")])
+    absolute = [str(expand_home(folder).absolute()) for folder in folders]
+    os.environ[PATH_VARIABLE] = os.pathsep.join([*absolute, os.environ.get(PATH_VARIABLE, "")])
 
 
 def expand_home(path: str | os.PathLike[str]) -> Path:

@@ -117,6 +117,8 @@ def _digest_beside(url: str, progress: ByteProgress) -> str | None:
         versions = fetch_json(f"{folder}/versions.json", progress)
     except NotFound:
         return None
+    except DownloadError as error:
+        raise DownloadError(f"{error}; with --sha256, that file is not needed") from None
     return listed_sha256(versions.get("models"), unquote(name).removesuffix(PACKAGE_SUFFIX))
 
 

@@ -10,11 +10,11 @@ from metol.store import own_folder
 from metol.store.catalogue import is_outdated
 from metol.store.discovery import Found, find_model, scan_models
 from metol.store.installing import install_offer
-from metol.store.manifest import ANY_TASK, is_valid_id
+from metol.store.manifest import ANY_TASK, Manifest, is_valid_id
 from metol.store.origin import is_update, read_origin
 from metol.store.package import Package
 from metol.store.releases import Offer, all_repositories, fetch_offers
-from metol.store.resolve import not_installed, outdated_error, require_usable
+from metol.store.resolve import choose_active, not_installed, outdated_error, require_usable
 from metol.store.settings import Settings, load_settings
 from metol.store.settings_editing import set_setting, unset_setting
 from metol.store.transfer import ByteProgress, no_progress
@@ -45,6 +45,11 @@ def use_model(model_id: str, task: str | None = None) -> str:
     require_usable(package, task)
     set_setting(f"active.{task}", model_id)
     return task
+
+
+def is_active(manifest: Manifest) -> bool:
+    settings = load_settings()
+    return choose_active(manifest.task, settings, scan_models(settings)) == manifest.id
 
 
 def remove_model(model_id: str) -> None:

@@ -1,6 +1,7 @@
 """darktable's `config.json`, typed. Unknown keys are ignored; a known key of the wrong type is named."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from metol.store.text import parse_json_object, quoted
 
 MANIFEST_NAME = "config.json"
 ANY_TASK = "general"
+KEYWORDS = ("task", "arch", "backend")
 
 # One value for every graph of a package, or one for each stem.
 TextByStem = str | Mapping[str, str]
@@ -57,6 +59,8 @@ def parse_manifest(content: bytes, label: str) -> Manifest:
     card = fields.get("model_card", {})
     fields["model_card"] = {key: text for key, text in card.items() if isinstance(text, str)}
     fields["num_inputs"] = int(fields.get("num_inputs", 1))
+    # Left as typed, "Denoise " would count as a task of its own, which no check covers.
+    fields |= {key: unicodedata.normalize("NFKC", fields[key]).strip().lower() for key in KEYWORDS if key in fields}
     return Manifest(**fields)
 
 

@@ -127,7 +127,7 @@ def _self_contained(graph: Path | bytes, label: str) -> bytes:
             return content
         import onnx
 
-        return onnx.load(graph, format="protobuf").SerializeToString()
+        return bytes(onnx.load(graph, format="protobuf").SerializeToString())
     except Exception as error:
         raise ModelError(f"{label}: cannot read {graph.name} with its weights: {error}") from error
 

@@ -15,7 +15,7 @@ from metol.errors import ModelError, UsageError
 from metol.files import atomic_write
 from metol.store.contents import open_contents
 from metol.store.contracts import IMAGE_TASKS, check_for_darktable, fixed_sides
-from metol.store.manifest import MANIFEST_NAME, is_valid_id
+from metol.store.manifest import KEYWORDS, MANIFEST_NAME, Manifest, is_valid_id
 from metol.store.package import GRAPH_SUFFIX, PACKAGE_SUFFIX, Package, open_package
 from metol.store.resolve import locate_model
 from metol.store.settings import load_settings
@@ -73,7 +73,8 @@ def write_package(package: Package, target: Path) -> Path:
         with open_contents(package.path) as contents, atomic_write(target) as partial:
             # An earlier result may lie in the folder that is being packed.
             names = sorted(name for name in contents.members if not name.endswith(PACKAGE_SUFFIX))
-            files: dict[str, Iterable[bytes]] = {MANIFEST_NAME: [_plain_manifest(contents.read(MANIFEST_NAME))]}
+            manifest = _plain_manifest(contents.read(MANIFEST_NAME), package.manifest)
+            files: dict[str, Iterable[bytes]] = {MANIFEST_NAME: [manifest]}
             files |= {name: contents.chunks(name) for name in names if name != MANIFEST_NAME}
             with zipfile.ZipFile(partial, "w") as archive:
                 for name, chunks in files.items():
@@ -119,7 +120,7 @@ def _wrapped(bare: Package, description: Description) -> Iterator[Package]:
     assert isinstance(graph, bytes)
     if graph[4:8] == b"TFL3":
         raise ModelError(f"{bare.label}: darktable reads only ONNX; run `metol convert` first")
-    if description.task not in IMAGE_TASKS:
+    if description.task is None or description.task not in IMAGE_TASKS:
         raise UsageError(f"{bare.label} has no manifest; say what it does with --task {'|'.join(IMAGE_TASKS)}")
     geometry = study(model).geometry
     stem = stem_for(bare.label, description.task, geometry.input_channels[0], geometry.scale)
@@ -138,9 +139,10 @@ def stem_for(label: str, task: str, channels: int, scale: int) -> str:
     raise ModelError(f"{label}: takes {channels} channels at {scale}×, but a model for {task} takes {needed}")
 
 
-def _plain_manifest(content: bytes) -> bytes:
+def _plain_manifest(content: bytes, manifest: Manifest) -> bytes:
     """One spelling, whichever editor saved it, and one that darktable reads as it was meant."""
     document = parse_json_object(content)
+    document |= {key: getattr(manifest, key) for key in KEYWORDS if key in document}
     for group in (document.get("attributes") or {}).values():
         # darktable heeds this only as a string.
         if isinstance(group, dict) and not isinstance(mean := group.get("target_mean", ""), str):

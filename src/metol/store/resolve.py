@@ -68,7 +68,7 @@ def choose_active(task: str, settings: Settings, scan: Scan) -> str | None:
 def require_usable(package: Package, task: str) -> None:
     manifest = package.manifest
     if manifest.task not in (task, ANY_TASK):
-        raise ModelError(f"{package.label} is a model for {manifest.task}, not for {task}")
+        raise ModelError(f"{package.label} is a model for {quoted(manifest.task)}, not for {task}")
     require_known_backend(package)
     if package.form != "bare" and is_outdated(manifest):
         raise outdated_error(package)

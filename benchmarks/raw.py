@@ -23,7 +23,6 @@ from tests.imaging.raw import files
 
 HEIGHT, WIDTH = 4002, 6000
 ISO_6400 = (1.2e-3, 3e-3)
-ROUNDS = 3
 
 # The steps that run on the calling thread, and so can be told from the network that computes beside them.
 STEPS = {
@@ -73,12 +72,12 @@ def one_round(source, target, raw_denoiser):
     return seconds
 
 
-def report_speed(folder, pattern, model):
+def report_speed(folder, pattern, model, round_count):
     source, target = folder / "source.dng", folder / "result.dng"
     simulate(source, pattern)
     with denoiser.RawDenoiser(model) as raw_denoiser:
         raw_denoiser.process(read_raw(source).excerpt(0, 0, 64, 64))
-        rounds = [one_round(source, target, raw_denoiser) for _ in range(ROUNDS)]
+        rounds = [one_round(source, target, raw_denoiser) for _ in range(round_count)]
         print(f"{WIDTH}×{HEIGHT}, {raw_denoiser.package.manifest.id} on {raw_denoiser.provider}; processor seconds:")
     stages = ["decode", "demosaic", "pack", "network", "unpack and blend", "preview", "compress and write", "metadata"]
     medians = {stage: statistics.median(seconds[stage] for seconds in rounds) for stage in stages}
@@ -111,7 +110,8 @@ def main():
         if arguments.fidelity:
             report_fidelity(Path(folder), arguments.model)
         else:
-            report_speed(Path(folder), files.XTRANS if arguments.xtrans else files.RGGB, arguments.model)
+            pattern = files.XTRANS if arguments.xtrans else files.RGGB
+            report_speed(Path(folder), pattern, arguments.model, round_count=1 if arguments.xtrans else 3)
 
 
 if __name__ == "__main__":

@@ -170,15 +170,26 @@ def write_nef(path, counts, *, orientation=1, sensor=None, model="NIKON D810"):
     return path
 
 
-def write_raf(path, counts, *, model="X-T2", records=None):
+def write_rw2(path, counts):
+    """An unpacked 12-bit RGGB RW2."""
+    height, width = counts.shape
+    sizes = {0x2: width, 0x3: height, 0x4: 0, 0x5: 0, 0x6: height, 0x7: width}
+    sensor = sizes | {0x9: 1, 0xA: 12, 0xE: 4095, 0xF: 4095, 0x10: 4095, 0x24: 512, 0x25: 256, 0x26: 410}
+    tags = {1: (UNDEFINED, b"0310"), 271: (ASCII, "Panasonic"), 272: (ASCII, "DMC-FZ8")}
+    tags |= {code: (SHORT, value) for code, value in sensor.items()}
+    path.write_bytes(tiff(tags | {273: (BLOB, (counts << 4).astype("<u2").tobytes())}, magic=0x55))
+    return path
+
+
+def write_raf(path, counts, *, model="X-T2"):
     """An uncompressed 14-bit X-Trans RAF, whose black level is 1024."""
     height, width = counts.shape
     exif = b"Exif\0\0" + tiff({271: (ASCII, "FUJIFILM"), 272: (ASCII, model), 274: (SHORT, 1)})
     preview = jpeg(np.full((120, 160, 3), 90, np.uint8), exif=exif)
     preview = preview[:2] + preview[preview.index(b"\xff\xe1") :]
     green, red, blue = 300, round(300 * BALANCE[0]), round(300 * BALANCE[2])
-    records = records or {0x131: colours(XTRANS, (6, 6)).astype(np.uint8).tobytes()[::-1]}
-    records = {0x100: struct.pack(">2H", height, width), 0x130: bytes([12] * 4)} | records
+    records = {0x100: struct.pack(">2H", height, width), 0x130: bytes([12] * 4)}
+    records[0x131] = colours(XTRANS, (6, 6)).astype(np.uint8).tobytes()[::-1]
     table = struct.pack(">I", len(records))
     table += b"".join(struct.pack(">2H", code, len(value)) + value for code, value in records.items())
     sensor = {

@@ -1,5 +1,6 @@
 import os
 import struct
+import subprocess
 import sys
 
 import numpy as np
@@ -12,6 +13,7 @@ from metol.imaging.raw.rendering import preview
 from metol.tasks.raw.denoiser import AlreadyDenoised, RawDenoiser, denoise_raw
 from tests.imaging.raw.files import (
     BLACK,
+    BYTE,
     LONG,
     PHASES,
     RGGB,
@@ -36,6 +38,13 @@ NOISY = exposed(patches(), noise=ISO_25600)
 def denoised(tmp_path, counts, pattern=RGGB, *, sensor=None, **options):
     source = write_source(tmp_path / "a.dng", counts, pattern, sensor=sensor)
     return sensor_counts(denoise_raw(source, tmp_path / "out.dng", **options))
+
+
+def xmp_packet(attributes, elements=""):
+    return f"""<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+        <rdf:Description rdf:about="" xmlns:xmp="http://ns.adobe.com/xap/1.0/" {attributes}
+          xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:darktable="http://darktable.sf.net/">{elements}
+        </rdf:Description></rdf:RDF></x:xmpmeta>"""
 
 
 def blurred(mosaic):
@@ -165,14 +174,21 @@ def test_the_result_is_marked_and_not_denoised_again(tmp_path, identity):
         denoise_raw(target, model=identity)
 
 
+def test_the_command_denoises_a_raw_and_skips_one_that_darktable_has_denoised(tmp_path, blur):
+    mark = xmp_packet('darktable:neural_restore="raw-denoise"')
+    write_source(tmp_path / "a.dng", NOISY)
+    write_source(tmp_path / "b.dng", NOISY, tags={700: (BYTE, list(mark.encode()))})
+    command = [sys.executable, "-m", "metol", "denoise", tmp_path / "a.dng", tmp_path / "b.dng", "--model", blur]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "skipped" in done.stderr
+    assert "denoised" in done.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.dng", "a_raw-denoise.dng", "b.dng"]
+    assert np.abs(sensor_counts(tmp_path / "a_raw-denoise.dng") - blurred(NOISY)).max() < 0.51
+
+
 def test_a_sidecars_rating_and_keywords_are_inherited_but_not_its_edits(tmp_path, identity):
-    (tmp_path / "a.dng.xmp").write_text(
-        """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-        <rdf:Description rdf:about="" xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:Rating="4"
-          xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:darktable="http://darktable.sf.net/"
-          darktable:history_end="7"><dc:subject><rdf:Bag><rdf:li>wedding</rdf:li></rdf:Bag></dc:subject>
-        </rdf:Description></rdf:RDF></x:xmpmeta>"""
-    )
+    keywords = "<dc:subject><rdf:Bag><rdf:li>wedding</rdf:li></rdf:Bag></dc:subject>"
+    (tmp_path / "a.dng.xmp").write_text(xmp_packet('xmp:Rating="4" darktable:history_end="7"', keywords))
     found = exiftool(denoise_raw(write_source(tmp_path / "a.dng", NOISY), model=identity))
     assert (found["Rating"], found["Subject"], found["ISO"]) == (4, "wedding", 6400)
     assert "History_end" not in found

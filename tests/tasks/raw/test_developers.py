@@ -5,6 +5,7 @@ import pytest
 
 from metol.tasks.raw.denoiser import denoise_raw
 from tests.imaging.raw.files import (
+    BLOB,
     GBRG,
     LONG,
     SHORT,
@@ -13,6 +14,7 @@ from tests.imaging.raw.files import (
     patch_centres,
     patches,
     write_nef,
+    write_rw2,
     write_source,
 )
 from tests.imaging.raw.readers import (
@@ -73,6 +75,24 @@ def test_x_trans_keeps_its_colours_down_to_black(tmp_path, identity, develop):
     before, after = develop(source), develop(target)
     assert after.shape == before.shape
     assert mean_difference(patch_centres(before), patch_centres(after)) < 0.2
+
+
+def test_a_small_nef_is_not_balanced_twice(tmp_path, identity):
+    luma, chroma = 900, 2048
+    pair = (luma | luma << 12 | (chroma - 60) << 24 | (chroma + 90) << 36).to_bytes(6, "little")
+    packed = {259: (SHORT, 34713), 273: (BLOB, pair * 72 * 96), 279: (LONG, 3 * 144 * 96)}
+    source = write_nef(tmp_path / "small.nef", np.zeros((96, 144), np.uint16), sensor=packed)
+    target = denoise_raw(source, model=identity)
+    assert tags_of(target)[262] == 34892
+    assert libraw_picture(source).mean() > 0.05
+    assert np.abs(libraw_picture(target) - libraw_picture(source)).max() < 2e-3
+
+
+def test_panasonics_dead_sites_are_mended_by_the_developer(tmp_path, identity, develop):
+    counts = exposed(np.full((96, 144, 3), 0.4), black=0, white=4095)
+    counts[40, 61] = 0
+    picture = develop(denoise_raw(write_rw2(tmp_path / "lumix.rw2", counts), model=identity))
+    assert np.ptp(picture[8:-8, 8:-8], axis=(0, 1)).max() < 0.01
 
 
 def test_a_float_dng_develops_as_the_integers_that_it_stands_for(tmp_path, identity, develop):

@@ -128,12 +128,12 @@ def _makers_crop(sizes: Any, active: Area) -> Area:
 
 def _colour(decoder: Decoder) -> CameraColour:
     as_shot = usable_balance(decoder.camera_whitebalance)
-    matrix = usable_matrix(decoder.rgb_xyz_matrix[:3])
-    if matrix is None:
-        matrix = probed_matrix(decoder)
     if as_shot is not None and decoder.raw_image.ndim == 3 and _is_balanced_already(decoder):
-        return CameraColour(None if matrix is None else matrix * as_shot[:, None], np.ones(3))
-    return CameraColour(matrix, as_shot)
+        # LibRaw decodes Nikon's small raws all the way to sRGB's primaries, yet still reports the sensor's matrix.
+        probed = probed_matrix(decoder)
+        return CameraColour(XYZ_TO_SRGB if probed is None else probed * as_shot[:, None], np.ones(3))
+    matrix = usable_matrix(decoder.rgb_xyz_matrix[:3])
+    return CameraColour(probed_matrix(decoder) if matrix is None else matrix, as_shot)
 
 
 def _is_balanced_already(decoder: Decoder) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from metol.errors import UsageError
 from metol.imaging.metadata import Metadata
 from metol.imaging.raw.colour import CameraColour
-from metol.imaging.raw.tags import Code, Tag
+from metol.imaging.raw.tags import SONY_LENS_CORRECTIONS, Code, Tag
 
 Values = NDArray[np.float32]
 
@@ -26,6 +26,7 @@ _TAGS_OF_THE_WHOLE_FRAME = {
     Code.OPCODE_LIST_3,
     Code.DEFAULT_USER_CROP,
     Code.PROFILE_GAIN_TABLE_MAP,
+    *SONY_LENS_CORRECTIONS,
 }
 
 

@@ -83,6 +83,7 @@ class Kind(IntEnum):
 
 CFA, LINEAR_RAW = 32803, 34892
 """The photometric interpretations of sensor data."""
+SONY_LENS_CORRECTIONS = range(0x7031, 0x7038)
 
 _ELEMENTS = dict(enumerate(["u1", "u1", "u2", "u4", "u4", "i1", "u1", "i2", "i4", "i4", "f4", "f8", "u4"], start=1))
 _FRACTIONS = (Kind.RATIONAL, Kind.SIGNED_RATIONAL)

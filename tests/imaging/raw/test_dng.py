@@ -159,6 +159,13 @@ def test_fractional_black_levels_and_their_offsets_are_kept(tmp_path):
         assert fractions(after[code]) == pytest.approx(fractions(before[code]))
 
 
+def test_a_linear_dngs_black_is_stated_in_the_ways_that_developers_read(tmp_path):
+    after = tags_of(rewritten(write_source(tmp_path / "a.dng", exposed(patches(), None), None)))
+    assert after[50714] == (files.BLACK,) * 3
+    assert 50713 not in after
+    assert (after[50829], after[50830]) == ((0, 0, 96, 144), (96, 0, 98, 144))
+
+
 def test_the_previews_show_the_result_and_not_the_sources(tmp_path):
     red = np.full((96, 144, 3), (255, 0, 0), np.uint8)
     target = rewritten(write_source(tmp_path / "a.dng", exposed(np.full((300, 450, 3), (0, 0.4, 0))), preview=red))

@@ -69,8 +69,11 @@ def test_a_nef_keeps_its_exposure_and_colours(tmp_path, identity, develop):
 
 
 def test_x_trans_keeps_its_colours_down_to_black(tmp_path, identity, develop):
-    source = write_source(tmp_path / "fuji.dng", exposed(patches(192, 288), XTRANS), XTRANS)
+    counts = exposed(patches(192, 288), XTRANS)
+    counts[:6, :6] = 500  # Values below black, so that the result needs a black level too.
+    source = write_source(tmp_path / "fuji.dng", counts, XTRANS)
     target = denoise_raw(source, model=identity)
+    assert min(tags_of(target)[50714]) > 1000
     assert not validation_errors(target)
     before, after = develop(source), develop(target)
     assert after.shape == before.shape

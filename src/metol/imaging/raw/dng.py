@@ -133,10 +133,12 @@ def _level_tags(levels: Levels) -> dict[int, Tag]:
         black = np.tile(black[:1, :1], (2, 2, 1)) if black.shape[2] == 1 else black[:1, :1]
     is_whole = (black == np.rint(black)).all()
     tags: dict[int, Tag] = {
-        Code.BLACK_LEVEL_REPEAT_DIM: Tag.of(Kind.SHORT, black.shape[:2]),
         Code.BLACK_LEVEL: Tag.of(Kind.LONG if is_whole else Kind.RATIONAL, np.maximum(black, 0)),
         Code.WHITE_LEVEL: Tag.of(Kind.LONG, np.ceil(levels.white)),
     }
+    # Told that a linear DNG's black repeats every 1×1, RawTherapee leaves it in the red.
+    if black.shape[:2] != (1, 1):
+        tags[Code.BLACK_LEVEL_REPEAT_DIM] = Tag.of(Kind.SHORT, black.shape[:2])
     for code, deltas in (Code.BLACK_LEVEL_DELTA_V, levels.row_black), (Code.BLACK_LEVEL_DELTA_H, levels.column_black):
         if deltas is not None:
             tags[code] = Tag.of(Kind.SIGNED_RATIONAL, deltas)

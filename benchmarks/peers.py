@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -36,24 +37,26 @@ def pytorch(module, tile, threads):
     return torch.inference_mode()(lambda: module(tile).numpy())
 
 
-def ncnn(model, feeds, threads):
+def ncnn(module, tile, threads):
     """In float32, converted by its own tool, pnnx."""
     import ncnn
+    import torch
 
     network = ncnn.Net()
     network.opt.num_threads, network.opt.openmp_blocktime = threads, 1
     for lossy in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage", "vulkan_compute"):
         setattr(network.opt, f"use_{lossy}", False)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model.onnx").write_bytes(model)
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.jit.trace(module, tile, check_trace=False).save(f"{folder}/model.pt")
         converter = Path(sys.executable).with_name("pnnx")
-        subprocess.run([converter, "model.onnx", "fp16=0"], cwd=folder, check=True, capture_output=True)
+        subprocess.run([converter, "model.pt", f"inputshape={list(tile.shape)}", "fp16=0"], cwd=folder, check=True, capture_output=True)
         if network.load_param(f"{folder}/model.ncnn.param") or network.load_model(f"{folder}/model.ncnn.bin"):
             raise RuntimeError("ncnn cannot load the converted model")
 
     def run():
         with network.create_extractor() as extractor:
-            extractor.input("in0", ncnn.Mat(feeds["input"][0]))
+            extractor.input("in0", ncnn.Mat(tile.numpy()[0]))
             return np.array(extractor.extract("out0")[1])[None]
 
     return run

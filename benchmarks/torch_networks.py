@@ -65,13 +65,17 @@ def realplksr():
         first, rest = x.split([16, 48], 1)
         return torch.cat([large(first), rest], 1)
 
+    def repeated(x):
+        # repeat_interleave, spelled so that ncnn can convert it.
+        return x.unsqueeze(2).repeat(1, 1, 16, 1, 1).reshape(1, 48, *x.shape[2:])
+
     def block():
         gate = Wired(lambda x, scores: x * torch.sigmoid(scores(x)), conv(64, 64))
         mixer = conv(64, 128), nn.Mish(), conv(128, 64)
         return residual(*mixer, Wired(partly, conv(16, 16, 17)), gate, conv(64, 64, 1), nn.GroupNorm(4, 64))
 
     body = stack(conv(3, 64), *(block() for _ in range(28)), conv(64, 48))
-    return stack(Wired(lambda x, body: body(x) + x.repeat_interleave(16, 1), body), nn.PixelShuffle(4))
+    return stack(Wired(lambda x, body: body(x) + repeated(x), body), nn.PixelShuffle(4))
 
 
 def rrdb():

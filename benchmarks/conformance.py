@@ -17,8 +17,7 @@ from metol.runtime.libraries import import_onnxruntime
 
 _CAUSES = {
     "an operator set or IR version newer than ONNX Runtime's": r"(?i)opset|IR version",
-    "no ONNX Runtime kernel for the operator and type": r"Could not find an implementation|is not a registered",
-    "an element type that NumPy lacks (bfloat16, 8-, 4- and 2-bit)": r"(?i)numpy_type|No corresponding Numpy type",
+    "no ONNX Runtime kernel for the operator and type": r"find (an implementation|kernel)|is not a registered",
     "a result outside the case's tolerance": r"^differs",
 }
 
@@ -97,8 +96,8 @@ def main():
         if why and not theirs[name]:
             print(f"only we fail {name}: {why}")
         elif why:
-            causes = (cause for cause, pattern in _CAUSES.items() if re.search(pattern, theirs[name]))
-            by_cause[next(causes, "another refusal by ONNX Runtime")].append(name)
+            causes = (cause for cause, pattern in _CAUSES.items() if re.search(pattern, why))
+            by_cause[next(causes, "another refusal")].append(name)
     for cause, names in sorted(by_cause.items(), key=lambda item: -len(item[1])):
         families = sorted({name.split("_")[1] for name in names})
         print(f"{len(names):5} fail on both: {cause}\n      {', '.join(families)}")

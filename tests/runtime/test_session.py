@@ -184,6 +184,18 @@ def test_a_float16_model_answers_in_the_callers_type(provider):
     assert provider != "native" or session.provider == "native"
 
 
+@pytest.mark.parametrize(("name", "code"), [("bfloat16", 16), ("float8e4m3fn", 17), ("int4", 22)])
+def test_types_that_numpy_lacks_go_in_and_come_out(name, code):
+    narrow = np.float32([-3, 0, 7]).astype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    model = parse(
+        f"g ({name}[3] x) => ({name}[3] y, float[3] a) {{ a = Cast <to = 1> (x) \n y = Cast <to = {code}> (a) }}"
+    )
+    model.opset_import[0].version = 21
+    again, wide = metol.Session(model.SerializeToString(), "cpu").run({"x": narrow}).values()
+    assert again.dtype == narrow.dtype
+    assert again.astype(np.float32).tolist() == wide.tolist() == [-3, 0, 7]
+
+
 def test_output_buffers_are_filled_and_returned():
     session = metol.Session(PAIR, "cpu")
     buffer = np.zeros((4, 2), np.float32).T
@@ -316,6 +328,21 @@ def test_native_does_not_shatter_a_graph_and_auto_leaves_small_work_alone():
     assert partition.delegate == "cpu"
     assert "native would gain less than its boundary copies cost" in partition.reason
     assert "native does not take Softmax" in partition.reason
+
+
+def test_a_graph_whose_part_onnxruntime_refuses_runs_whole(monkeypatch):
+    original = OnnxRuntimeDelegate.compile
+
+    def whole_only(self, partition):
+        if len(partition.graph) == 1:
+            raise metol.ModelError("stricter with known shapes")
+        return original(self, partition)
+
+    monkeypatch.setattr(OnnxRuntimeDelegate, "compile", whole_only)
+    model, feeds = mixed_network(), {"input": noise(1, 3, 8, 8)}
+    session = metol.Session(model, "native")
+    assert_same(session.run(feeds), bare(model, feeds))
+    assert "stricter with known shapes" in session.partitions({"input": (1, 3, 8, 8)})[0].reason
 
 
 def test_auto_takes_native_for_a_photo_network():

@@ -26,6 +26,7 @@ def command(refresh: bool, as_json: bool) -> None:
     from metol.store.settings import load_settings
 
     settings = load_settings()
+    settings.require_enabled()
     statuses = survey(settings.device_ids, refresh=refresh)
     automatic = choose_accelerator("auto", None, settings.device_ids)
     builds, repair = onnxruntime_builds(), repair_commands()

@@ -128,7 +128,7 @@ class Assignment:
 
 
 def boundary_of(model: ir.Model) -> Boundary:
-    inputs = tuple(value.name or "" for value in model.graph.inputs if not value.is_initializer())
+    inputs = tuple(value.name or "" for value in model.graph.inputs)
     return inputs, tuple(value.name or "" for value in model.graph.outputs)
 
 

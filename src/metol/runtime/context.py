@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Self
 
 from metol.errors import RunError, UsageError
+from metol.runtime.arguments import whole_number
 from metol.runtime.cores import checked_affinity, usable_core_count
 from metol.runtime.delegate import Delegate
 from metol.runtime.providers.table import canonical_name
@@ -42,16 +42,19 @@ class Context:
         device_ids: Mapping[str, int] | None = None,
         timeout: float = 300.0,
     ) -> None:
-        if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
-            raise UsageError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
-        if not (isinstance(timeout, Real) and timeout > 0):
+        if threads is not None:
+            threads = whole_number(threads, "threads", 1, MAX_THREADS)
+        if not (isinstance(timeout, int | float) and timeout > 0):
             raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         self._affinity = None if affinity is None else checked_affinity(affinity)
-        self._threads = int(threads or len(self._affinity or ()) or usable_core_count())
+        self._threads = threads or len(self._affinity or ()) or usable_core_count()
         self._takes_whole_machine = threads is None and affinity is None and self._threads == os.cpu_count()
         self._delegates = _checked_delegates(delegates)
         self._operators = operators
-        self._device_ids = _checked_device_ids(device_ids or {})
+        self._device_ids = {
+            canonical_name(provider): whole_number(number, f"the device id of {provider}")
+            for provider, number in (device_ids or {}).items()
+        }
         self._timeout = min(float(timeout), threading.TIMEOUT_MAX)
 
         self._process = os.getpid()
@@ -132,10 +135,3 @@ def _checked_delegates(delegates: Iterable[Delegate]) -> tuple[Delegate, ...]:
         if not (isinstance(delegate, Delegate) and isinstance(getattr(delegate, "name", None), str)):
             raise UsageError(f"a delegate must be an instance of metol.Delegate with a name, not {delegate!r}")
     return checked
-
-
-def _checked_device_ids(device_ids: Mapping[str, int]) -> dict[str, int]:
-    for provider, number in device_ids.items():
-        if not (isinstance(number, Integral) and number >= 0):
-            raise UsageError(f"the device id of {provider} must be a whole number from 0 up, not {number!r}")
-    return {canonical_name(provider): int(number) for provider, number in device_ids.items()}

@@ -148,7 +148,7 @@ def _start_native(context: Context, fuse: bool) -> Delegate | str:
 
         delegate = NativeDelegate(fuse=fuse)
         delegate.start(context)
-    except (NotSupported, ImportError) as error:
+    except (NotSupported, ImportError, OSError) as error:
         warn_once(f"native kernels cannot run here, so ONNX Runtime does the work: {error}")
         return str(error)
     return delegate

@@ -64,15 +64,10 @@ Hook = Callable[[Stage, Sequence[Any]], Sequence[Any]]
 
 
 class Plan:
-    def __init__(
-        self, inputs: Sequence[str], outputs: Sequence[str], stages: Sequence[Stage], constants: Mapping[str, Any]
-    ) -> None:
-        """`constants` holds the outputs that need no computing."""
+    def __init__(self, inputs: Sequence[str], outputs: Sequence[str], stages: Sequence[Stage]) -> None:
         self.stages = stages
         self._inputs = inputs
         self._outputs = outputs
-        self._constants = constants
-        self._computed = {name for stage in stages for name in stage.outputs}
         last_reader = {name: index for index, stage in enumerate(stages) for name in stage.inputs}
         self._dead_after = [
             [name for name in stage.inputs if last_reader[name] == index and name not in outputs]
@@ -88,7 +83,7 @@ class Plan:
 
     def run(self, feeds: Sequence[Any], hook: Hook | None = None) -> dict[str, Any]:
         """Run each stage, or have `hook` run it."""
-        values = dict(zip(self._inputs, feeds, strict=True), **self._constants)
+        values = dict(zip(self._inputs, feeds, strict=True))
         for stage, dead in zip(self.stages, self._dead_after, strict=True):
             inputs = [values[name] for name in stage.inputs]
             results = stage.runner(inputs) if hook is None else hook(stage, inputs)
@@ -98,8 +93,8 @@ class Plan:
         return {name: self._owned(name, values[name]) for name in self._outputs}
 
     def _owned(self, name: str, value: Any) -> Any:
-        # An output may be a feed or a weight, or a view of one. The caller must be free to change it.
-        if isinstance(value, np.ndarray) and not (name in self._computed and value.flags.writeable):
+        # An output may be a feed itself, or a read-only view that a delegate handed back.
+        if isinstance(value, np.ndarray) and (name in self._inputs or not value.flags.writeable):
             return value.copy()
         return value
 

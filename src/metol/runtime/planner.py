@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from metol.errors import NotSupported, RunError
+from metol.errors import ModelError, NotSupported, RunError
 from metol.graph.specialise import specialise
 from metol.runtime.assignment import Assignment, Candidate, boundary_of, make_stage
 from metol.runtime.delegate import Runner
@@ -82,13 +82,14 @@ class Planner:
             shares = assignment.settle()
             if [share.candidate for share in shares] == [candidates[-1]]:
                 return self._whole_plan(self._lineup.whole_cpu, assignment.explain(shares[0].nodes))
-        stages = assignment.compile(per_node=per_node)
-        constants = {
-            value.name or "": value.const_value.numpy()
-            for value in model.graph.outputs
-            if value.is_initializer() and value.const_value is not None
-        }
-        return Plan(self._inputs, self._outputs, stages, constants)
+        try:
+            stages = assignment.compile(per_node=per_node)
+        except ModelError as error:
+            if per_node or not self._lineup.starts_with_native:
+                raise
+            # ONNX Runtime checks more of a graph whose shapes it knows, and so can refuse a part but run the whole.
+            return self._whole_plan(self._lineup.whole_cpu, [f"the graph cannot be cut: {error}"])
+        return Plan(self._inputs, self._outputs, stages)
 
     def _specialise(self, shapes: Shapes) -> ir.Model:
         known = {name: shape for name, shape in zip(self._inputs, shapes, strict=True) if shape is not None}
@@ -104,4 +105,4 @@ class Planner:
         self._whole_runners[delegate.name] = runner
         boundary = (self._inputs, self._outputs)
         stage = make_stage(delegate, list(self._model.graph), runner, boundary, 1, [*self._lineup.notes, *reasons])
-        return Plan(self._inputs, self._outputs, [stage], {})
+        return Plan(self._inputs, self._outputs, [stage])

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from metol.errors import RunError, UsageError
+from metol.runtime.arguments import whole_number
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -48,14 +48,11 @@ def describe(value: ir.Value) -> TensorInfo:
 
 
 def describe_inputs(model: ir.Model) -> list[TensorInfo]:
-    return [describe(value) for value in model.graph.inputs if not value.is_initializer()]
+    return [describe(value) for value in model.graph.inputs]
 
 
 def _size(dimension: int | ir.SymbolicDim) -> int | str | None:
-    if isinstance(dimension, int):
-        return dimension if dimension >= 0 else None
-    # Some exporters give every free size the same placeholder, which does not make them equal.
-    return None if dimension.value in ("", "?", "-1", "None") else dimension.value
+    return dimension if isinstance(dimension, int) else dimension.value
 
 
 def fixed_shape(info: TensorInfo) -> tuple[int, ...] | None:
@@ -65,12 +62,10 @@ def fixed_shape(info: TensorInfo) -> tuple[int, ...] | None:
 
 def checked_dimensions(inputs: Sequence[TensorInfo], dimensions: Mapping[str, int]) -> dict[str, int]:
     known = {size: None for info in inputs for size in info.shape or () if isinstance(size, str)}
-    for name, size in dimensions.items():
+    for name in dimensions:
         if name not in known:
             raise UsageError(f"no input has a dimension named {name!r}; they have {_listed(known) or 'none'}")
-        if not (isinstance(size, Integral) and 0 <= size < 1 << 63):
-            raise UsageError(f"dimension {name!r} must be a whole number from 0 up, not {size!r}")
-    return {name: int(size) for name, size in dimensions.items()}
+    return {name: whole_number(size, f"dimension {name!r}") for name, size in dimensions.items()}
 
 
 def with_dimensions(info: TensorInfo, dimensions: Mapping[str, int]) -> TensorInfo:
@@ -95,9 +90,7 @@ def checked_shapes(
     """A shape for each tensor input, in the model's order."""
     complete = {info.name: fixed_shape(info) for info in inputs}
     for name, shape in shapes.items():
-        if not all(isinstance(size, Integral) and 0 <= size < 1 << 63 for size in shape):
-            raise RunError(f"the shape of input {name!r} must be whole numbers from 0 up, not {shape!r}")
-        complete[name] = tuple(map(int, shape))
+        complete[name] = tuple(whole_number(size, f"each size of input {name!r}") for size in shape)
     _check_names(inputs, complete)
     symbols: dict[str, tuple[int, str]] = {}
     for info in inputs:

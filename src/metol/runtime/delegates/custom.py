@@ -29,7 +29,7 @@ class CustomOperatorDelegate(Delegate):
 
         def run(inputs: Sequence[Any]) -> Sequence[Any]:
             values: dict[ir.Value | None, Any] = {None: None}
-            values.update(constants)
+            values.update(constants.items())
             values.update(zip(graph.inputs, inputs, strict=True))
             for node in graph:
                 results = compute_custom(node, [read_only(values[value]) for value in node.inputs])

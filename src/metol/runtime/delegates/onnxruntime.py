@@ -83,7 +83,7 @@ class OnnxRuntimeDelegate(Delegate):
         key = (hashlib.sha256(model.graph).digest(), model.weight_identities)
         runner = self._runners.get(key)
         if runner is None:
-            runner = self._runners[key] = _Runner(self, self._provider, model, has_narrow_boundary(partition.graph))
+            runner = self._runners[key] = _Runner(self, self._provider, model, partition.graph)
         return runner
 
     def _compile_at_first_run(self, partition: ir.Model) -> Runner:
@@ -131,6 +131,8 @@ class OnnxRuntimeDelegate(Delegate):
         options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, _LEVELS[level])
         options.intra_op_num_threads = self._threads
         options.log_severity_level = _LOG_ONLY_FATAL  # Errors come back as exceptions.
+        # Without it, 8-bit products saturate on AVX2 processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         for name, size in self._tuning.dimensions.items():
             options.add_free_dimension_override_by_name(name, size)
         if not self._tuning.is_alone:
@@ -147,13 +149,13 @@ class OnnxRuntimeDelegate(Delegate):
 
 
 class _Runner:
-    def __init__(self, delegate: OnnxRuntimeDelegate, provider: Provider, model: Serialised, is_narrow: bool) -> None:
+    def __init__(self, delegate: OnnxRuntimeDelegate, provider: Provider, model: Serialised, graph: ir.Graph) -> None:
         self._delegate = delegate
         self._model = model
         self._session = delegate.open(model)
         self._turn: AbstractContextManager[Any] = nullcontext() if provider.reentrant else _DEVICE_LOCK
-        self._is_narrow = is_narrow
-        self.remark = None if provider is CPU else _what_the_cpu_got(self._session)
+        self._is_narrow = has_narrow_boundary(graph)
+        self.remark = None if provider is CPU else _what_the_cpu_got(self._session, len(graph))
 
     def __call__(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return self._run(self._session, inputs)
@@ -183,13 +185,14 @@ class _Runner:
         ]
 
 
-def _what_the_cpu_got(session: Any) -> str | None:
+def _what_the_cpu_got(session: Any, node_count: int) -> str | None:
     """ONNX Runtime quietly gives its CPU whatever a provider leaves."""
     parts = session.get_provider_graph_assignment_info()
     left = Counter(
         node.op_type for part in parts if part.ep_name == CPU.execution_provider for node in part.get_nodes()
     )
-    if left and all(part.ep_name == CPU.execution_provider for part in parts):
+    # Version 1.24 leaves some of the provider's nodes out of the record, so the CPU's are counted too.
+    if left and left.total() >= node_count and all(part.ep_name == CPU.execution_provider for part in parts):
         raise NotSupported(f"it has none of {', '.join(left)}")
     counts = ", ".join(f"{count} {operator}" for operator, count in left.items())
     return f"ONNX Runtime keeps {counts} on the CPU" if left else None

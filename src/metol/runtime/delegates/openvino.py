@@ -1,7 +1,8 @@
 """OpenVINO, on an Intel GPU or NPU if there is one, else on the CPU."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -14,6 +15,8 @@ from metol.runtime.delegate import Delegate, Runner
 from metol.runtime.delegates.serialised import serialise
 from metol.runtime.forks import never_free_in_child
 from metol.runtime.libraries import import_openvino
+
+Settings = dict[str, object]
 
 
 class OpenVinoDelegate(Delegate):
@@ -34,7 +37,7 @@ class OpenVinoDelegate(Delegate):
         self._target = devices[self._device_id]
         self.device = f"{self._target}: {self._core.get_property(self._target, 'FULL_DEVICE_NAME').strip()}"
         self.is_hardware = self._target != "CPU"
-        self._settings: dict[str, object] = {"PERFORMANCE_HINT": "LATENCY"}
+        self._settings: Settings = {"PERFORMANCE_HINT": "LATENCY"}
         if not self.is_hardware:
             # The default on recent CPUs is bfloat16, which keeps as little as 27 dB over a network.
             self._settings |= {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": context.threads}
@@ -45,7 +48,8 @@ class OpenVinoDelegate(Delegate):
 
     def compile(self, partition: ir.Model) -> Runner:
         try:
-            return _Runner(self._core, self._read(partition), self._target, self._settings, partition)
+            compile_with = partial(self._core.compile_model, self._read(partition), self._target)
+            return _Runner(compile_with, self._settings, [value.name for value in partition.graph.inputs])
         except RuntimeError as error:
             raise NotSupported(str(error).strip().splitlines()[-1]) from error
 
@@ -65,19 +69,14 @@ class OpenVinoDelegate(Delegate):
 
 
 class _Runner:
-    def __init__(self, core: Any, model: Any, target: str, settings: dict[str, object], partition: ir.Model) -> None:
-        self._compile = lambda **more: never_free_in_child(core.compile_model(model, target, settings | more))
-        self._compiled = self._compile()
-        # An input that only gives its shape, or nothing, is dropped in conversion.
-        names = [value.name for value in partition.graph.inputs]
-        self._input_indices = (
-            [
-                next(index for index, name in enumerate(names) if name in port.get_names())
-                for port in self._compiled.inputs
-            ]
-            if len(names) != len(self._compiled.inputs)
-            else list(range(len(names)))
-        )
+    def __init__(self, compile_with: Callable[[Settings], Any], settings: Settings, names: list[str | None]) -> None:
+        self._compile_with, self._settings = compile_with, settings
+        self._compiled = never_free_in_child(compile_with(settings))
+        ports = self._compiled.inputs
+        self._input_indices = list(range(len(names)))
+        if len(ports) < len(names):
+            # An input that only gives its shape, or nothing, is dropped in conversion.
+            self._input_indices = [index for port in ports for index, name in enumerate(names) if name in port.names]
         # Two threads in one request get each other's results, so each run borrows its own.
         self._idle_requests: SimpleQueue[Any] = SimpleQueue()
 
@@ -95,7 +94,7 @@ class _Runner:
         return [np.array(tensor.data) for tensor in request.output_tensors]
 
     def profile(self, inputs: Sequence[Any]) -> list[tuple[str, str, float]]:
-        request = self._compile(PERF_COUNT=True).create_infer_request()
+        request = self._compile_with(self._settings | {"PERF_COUNT": True}).create_infer_request()
         for _ in range(2):
             self._infer(request, inputs)
         kernels = [kernel for kernel in request.profiling_info if kernel.real_time]

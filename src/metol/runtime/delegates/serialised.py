@@ -40,16 +40,16 @@ def serialise(model: ir.Model, *, forget_sizes: bool = False, with_weights: bool
     weights, sources = {}, []
     for name, value in graph.initializers.items():
         tensor = value.const_value
-        if not with_weights and tensor is not None and _can_be_lent(tensor) and not value.is_graph_output():
+        if not with_weights and tensor is not None and _can_be_lent(tensor):
             sources.append(tensor)
-            weights[name] = np.require(tensor.numpy(), requirements="CA")
+            weights[name] = np.require(tensor.numpy(), requirements=["C", "A"])
             shape = ir.Shape(tensor.shape.numpy())
             value.const_value = ir.ExternalTensor("memory", 0, tensor.nbytes, tensor.dtype, shape=shape, name=name)
     try:
         content = ir.to_proto(copy).SerializeToString()
     except Exception as error:  # The kind depends on the protobuf build.
         raise ModelError(f"the graph cannot be serialised, which limits it to 2 GB: {error}") from error
-    inputs = [value.name or "" for value in graph.inputs if not value.is_initializer()]
+    inputs = [value.name or "" for value in graph.inputs]
     return Serialised(content, inputs, [value.name or "" for value in graph.outputs], weights, list(sources))
 
 

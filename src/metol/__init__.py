@@ -39,6 +39,8 @@ _EXPORTS = {
     "runtime.context": ("Context",),
     "runtime.session": ("Session",),
     "tasks.denoise": ("denoise",),
+    "tasks.mask.masker": ("Masker",),
+    "tasks.mask.selection": ("Selection",),
     "tasks.upscale": ("upscale",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

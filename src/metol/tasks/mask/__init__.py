@@ -1,0 +1,1 @@
+"""Object masks from clicks and boxes."""

@@ -1,0 +1,45 @@
+"""The encoder's results, kept in memory and on disk."""
+
+import io
+from collections import OrderedDict
+from collections.abc import Callable
+
+import numpy as np
+
+from metol import cache
+from metol.imaging.photo import Floats
+
+Embedding = dict[str, Floats]
+
+MEMORY_LIMIT_BYTES = 128 << 20
+DISK_LIMIT_BYTES = 512 << 20
+_KIND = "embeddings"
+_FORMAT = 1
+
+
+class Embeddings:
+    def __init__(self) -> None:
+        self._recent: OrderedDict[str, Embedding] = OrderedDict()
+
+    def get(self, key: str, compute: Callable[[], Embedding]) -> Embedding:
+        key = f"{_FORMAT}/{key}"
+        embedding = self._recent.pop(key, None) or _load(key) or _stored(key, compute())
+        self._recent[key] = embedding
+        while sum(array.nbytes for kept in self._recent.values() for array in kept.values()) > MEMORY_LIMIT_BYTES:
+            self._recent.popitem(last=False)
+        return embedding
+
+
+def _load(key: str) -> Embedding | None:
+    content = cache.load(_KIND, key)
+    if content is None:
+        return None
+    with np.load(io.BytesIO(content)) as arrays:
+        return dict(zip(arrays["names"].tolist(), (arrays[name] for name in arrays if name != "names"), strict=True))
+
+
+def _stored(key: str, embedding: Embedding) -> Embedding:
+    content = io.BytesIO()
+    np.savez(content, *embedding.values(), names=np.array(list(embedding)))
+    cache.store(_KIND, key, content.getvalue(), limit_bytes=DISK_LIMIT_BYTES)
+    return embedding

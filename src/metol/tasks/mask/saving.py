@@ -1,0 +1,94 @@
+"""The files that a mask can become. Each is planned first, so that a wrong name fails before any work."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from metol.errors import UsageError
+from metol.imaging.orientation import upright
+from metol.imaging.output import OutputFormat
+from metol.imaging.photo import Floats, Photo, Pixels, bands, quantise, unit_values
+from metol.imaging.writing import write_photo, writing_file
+from metol.tasks.mask.outline import outline_svg
+from metol.tasks.mask.prompts import Prompts
+
+_RASTER_SUFFIXES = (".png", ".tif", ".tiff")
+_MASK_SUFFIXES = (*_RASTER_SUFFIXES, ".pfm", ".svg")
+_CUTOUT_SUFFIXES = (*_RASTER_SUFFIXES, ".webp")
+# Every other orientation undoes itself.
+_OPPOSITE_TURN = {6: 8, 8: 6}
+_VEIL, _VEIL_OPACITY = np.array([200, 0, 60], np.float32), 0.55
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    path: Path
+    bit_depth: int | None = None
+    for_darktable: bool = False
+
+    def __post_init__(self) -> None:
+        suffix = _checked_suffix(self.path, "a mask", _MASK_SUFFIXES)
+        if self.bit_depth not in (None, 8, 16):
+            raise UsageError(f"a mask has 8 or 16 bits, not {self.bit_depth!r}; PFM holds floats")
+        if self.bit_depth and suffix not in _RASTER_SUFFIXES:
+            raise UsageError(f"{self.path}: a bit depth applies only to PNG and TIFF")
+
+    def write(self, mask: Floats, orientation: int) -> None:
+        if self.for_darktable:
+            mask = upright(mask, _OPPOSITE_TURN.get(orientation, orientation))
+        suffix = self.path.suffix.lower()
+        if suffix in _RASTER_SUFFIXES:
+            depth = self.bit_depth or (8 if suffix == ".png" else 16)
+            write_photo(self.path, Photo(mask[..., None]), OutputFormat.named(None, self.path, bit_depth=depth))
+            return
+        with writing_file(self.path) as partial, partial.open("xb") as file:
+            if suffix == ".svg":
+                file.write(outline_svg(mask).encode())
+            else:
+                # darktable reads the rows the wrong way up unless width and height share a line.
+                file.write(f"Pf\n{mask.shape[1]} {mask.shape[0]}\n-1.0\n".encode())
+                file.write(np.ascontiguousarray(mask[::-1], "<f4").data)
+
+
+@dataclass(frozen=True)
+class CutoutFile:
+    path: Path
+
+    def __post_init__(self) -> None:
+        _checked_suffix(self.path, "a cut-out", _CUTOUT_SUFFIXES)
+
+    def write(self, mask: Floats, photo: Photo) -> None:
+        cover = mask if photo.alpha is None else mask * unit_values(photo.alpha)
+        cutout = replace(photo, alpha=quantise(cover, photo.pixels.dtype))
+        write_photo(self.path, cutout, OutputFormat.named(None, self.path))
+
+
+@dataclass(frozen=True)
+class OverlayFile:
+    path: Path
+
+    def __post_init__(self) -> None:
+        _checked_suffix(self.path, "an overlay", (*_CUTOUT_SUFFIXES, ".jpg", ".jpeg"))
+
+    def write(self, mask: Floats, shown: Pixels, prompts: Prompts) -> None:
+        """The photo with a red veil over what is left out, and the prompts marked."""
+        veiled = np.empty_like(shown)
+        for top, bottom in bands(*mask.shape):
+            veil = _VEIL_OPACITY * (1 - mask[top:bottom, :, None])
+            veiled[top:bottom] = shown[top:bottom] * (1 - veil) + _VEIL * veil + 0.5
+        picture = Image.fromarray(veiled)
+        pen, line = ImageDraw.Draw(picture), max(1, max(picture.size) // 600)
+        if prompts.box:
+            pen.rectangle(prompts.box, outline="white", width=line)
+        for points, colour in ((prompts.points, "limegreen"), (prompts.excluded, "black")):
+            for point in points:
+                pen.circle(point, 4 * line, fill=colour, outline="white", width=line)
+        write_photo(self.path, Photo(np.asarray(picture)), OutputFormat.named(None, self.path, bit_depth=8))
+
+
+def _checked_suffix(path: Path, kind: str, suffixes: tuple[str, ...]) -> str:
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{path}: {kind} cannot be written as this kind of file; use one of {' '.join(suffixes)}")
+    return path.suffix.lower()

@@ -102,7 +102,7 @@ def _start_helper() -> subprocess.Popen[bytes]:
         stderr=subprocess.DEVNULL,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
         pipesize=_PIPE_BYTES,
-        start_new_session=True,  # Ctrl-C is for the parent, which then ends the helper.
+        process_group=0,  # Ctrl-C is for the parent, which then ends the helper.
     )
 
 

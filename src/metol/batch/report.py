@@ -93,12 +93,15 @@ class Tracker:
         self._total = self._finished = self._failed = 0
         self._current: Path | None = None
         self._unfinished_shares: dict[Path, float] = {}
-        self._started = time.monotonic()
+        self._started, self._head_start = time.monotonic(), 0.0
 
     def start(self, total: int) -> None:
         self._total, self._started = total, time.monotonic()
 
     def advance(self, source: Path, share: float) -> None:
+        if not self._unfinished_shares and self._finished == self._failed:
+            # Only the first photo is waited for, so the pace is counted from its first rows.
+            self._started, self._head_start = time.monotonic(), share
         self._current, self._unfinished_shares[source] = source, share
         self.notify()
 
@@ -120,8 +123,7 @@ class Tracker:
             return
         done = self._finished + sum(self._unfinished_shares.values())
         # Failures are quick, so they say nothing of the pace.
-        worked, elapsed = done - self._failed, time.monotonic() - self._started
-        # The first rows bear the cost of starting, and would promise several times too long.
+        worked, elapsed = done - self._failed - self._head_start, time.monotonic() - self._started
         pace_is_known = worked >= 1 or (worked > 0 and elapsed > _SETTLING_SECONDS)
         left = elapsed / worked * (self._total - done) if pace_is_known else None
         share = done / self._total if self._total else 0.0

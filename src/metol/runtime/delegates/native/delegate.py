@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,13 +45,21 @@ class NativeDelegate(Delegate):
         shapes = [dimensions(value) for value in partition.graph.inputs]
         if len({shape[0] for shape in shapes}) != 1:
             raise NotSupported("its inputs differ in batch size")
-        return NativeRunner(program, shapes, self._pool)
+        names = {str(value.name): str(node.name) for node in partition.graph for value in node.outputs}
+        return NativeRunner(program, shapes, self._pool, names)
 
 
 class NativeRunner:
     """Runs a program on each item of a batch of NCHW arrays."""
 
-    def __init__(self, program: Program, shapes: list[tuple[int, ...]], pool: ThreadPool) -> None:
+    def __init__(
+        self,
+        program: Program,
+        shapes: list[tuple[int, ...]],
+        pool: ThreadPool,
+        node_names: Mapping[str, str] | None = None,
+    ) -> None:
+        self._node_names = node_names or {}
         self._program, self._batch = program, shapes[0][0]
         self._expected = [("float32", shape) for shape in shapes]
         self._engine = Engine(program, [(shape[2], shape[3]) for shape in shapes], pool)
@@ -67,11 +75,14 @@ class NativeRunner:
         return outputs
 
     def profile(self, inputs: Sequence[NDArray[Any]]) -> list[tuple[str, str, float]]:
-        """The name, kernel and seconds of each step."""
+        """Each step's last node, kernel and seconds."""
         outputs = self._new_outputs()
         items = [self._engine.profile(_as_rows(inputs, item), _as_rows(outputs, item)) for item in range(self._batch)]
         steps = zip(self._program.steps, np.sum(items, axis=0).tolist(), strict=True)
-        return [(step.name, type(step.kernel).__name__, seconds) for step, seconds in steps]
+        return [
+            (self._node_names.get(step.name.split("#")[0], step.name), type(step.kernel).__name__, seconds)
+            for step, seconds in steps
+        ]
 
     def _new_outputs(self) -> list[NDArray[Any]]:
         shapes = self._engine.output_shapes

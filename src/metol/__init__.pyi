@@ -1,0 +1,40 @@
+# The public interface. Type checkers read this file, and `__init__.py` loads each name from it on first use.
+from .batch.report import BatchProgress as BatchProgress
+from .batch.report import BatchReport as BatchReport
+from .batch.report import Outcome as Outcome
+from .batch.run import denoise_files as denoise_files
+from .batch.run import upscale_files as upscale_files
+from .errors import Cancelled as Cancelled
+from .errors import DownloadError as DownloadError
+from .errors import MetolError as MetolError
+from .errors import ModelError as ModelError
+from .errors import NotSupported as NotSupported
+from .errors import PhotoError as PhotoError
+from .errors import ProviderError as ProviderError
+from .errors import RunError as RunError
+from .errors import SettingsError as SettingsError
+from .errors import UsageError as UsageError
+from .graph.operators import CustomOperator as CustomOperator
+from .graph.operators import MissingOperatorsError as MissingOperatorsError
+from .graph.operators import OperatorRegistry as OperatorRegistry
+from .graph.operators import OperatorValidationError as OperatorValidationError
+from .graph.operators import TensorType as TensorType
+from .graph.operators import custom_operator as custom_operator
+from .graph.operators import default_registry as default_registry
+from .runtime.context import Context as Context
+from .runtime.delegate import Delegate as Delegate
+from .runtime.hints import ProviderHints as ProviderHints
+from .runtime.plan import Partition as Partition
+from .runtime.plan import Step as Step
+from .runtime.profiler import Profile as Profile
+from .runtime.profiler import Timing as Timing
+from .runtime.session import Session as Session
+from .runtime.tensors import TensorInfo as TensorInfo
+from .tasks.denoise import denoise as denoise
+from .tasks.mask.masker import Masker as Masker
+from .tasks.mask.selection import Selection as Selection
+from .tasks.raw.denoiser import AlreadyDenoised as AlreadyDenoised
+from .tasks.raw.denoiser import denoise_raw as denoise_raw
+from .tasks.upscale import upscale as upscale
+
+__version__: str

@@ -18,7 +18,7 @@ class Evaluator:
         self._growth_left = limits.MAX_TOTAL_FOLD_GROWTH_BYTES
 
     def known(self, value: ir.Value | None) -> Array | None:
-        return self._also_known[value] if value in self._also_known else constant_of(value)
+        return self._also_known[value] if value and value in self._also_known else constant_of(value)
 
     def evaluate(self, node: ir.Node) -> list[Array] | None:
         """The outputs of a node whose shapes are inferred, or None if they have to wait for the run."""

@@ -43,6 +43,8 @@ class _Sweep:
                 continue
             if not self._shapes_are_final and (operator := operator_of(node)):
                 validate_custom(node, operator)
+            if is_standard(node, "Range"):
+                _make_bounds_scalars(node, graph)
             for body in subgraphs(node):
                 self._visit_body(body)
             try:
@@ -64,8 +66,8 @@ class _Sweep:
         self.visit(body, certain=False)
 
     def _visit_if(self, node: ir.Node, graph: ir.Graph) -> None:
-        branches = [node.attributes.get_graph(name) for name in ("else_branch", "then_branch")]
-        valid = [branch for branch in branches if branch is not None and len(branch.outputs) == len(node.outputs)]
+        branches = [node.attributes[name].value for name in ("else_branch", "then_branch") if name in node.attributes]
+        valid = [inner for inner in branches if isinstance(inner, ir.Graph) and len(inner.outputs) == len(node.outputs)]
         if len(valid) != 2 or len(node.inputs) != 1:
             raise self._error(f"{describe(node)} needs one condition, and two branches that give all its outputs")
         condition = constant_of(node.inputs[0])
@@ -95,6 +97,15 @@ class _Sweep:
             name = f"{value.name}/constant" if value.is_graph_output() else str(value.name)
             _substitute(value, add_constant(graph, name, array), node, graph)
         remove_node(node)
+
+
+def _make_bounds_scalars(node: ir.Node, graph: ir.Graph) -> None:
+    """ONNX Runtime takes a vector of one as a bound while it runs, but refuses it as a constant."""
+    for index, value in enumerate(node.inputs):
+        if (bound := constant_of(value)) is not None and bound.shape == (1,):
+            node.replace_input_with(
+                index, add_constant(graph, f"{node.outputs[0].name}/bound{index}", bound.reshape(()))
+            )
 
 
 def _substitute(old: ir.Value, new: ir.Value, node: ir.Node, graph: ir.Graph) -> None:

@@ -4,14 +4,17 @@ import math
 import re
 from collections.abc import Callable, Mapping
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
 from metol.graph.custom import infer_custom, operator_of
-from metol.graph.values import Array, all_inputs, dimensions, static_shape
+from metol.graph.values import Array, all_inputs, attributes_of, dimensions, is_standard, static_shape
 
 # Only shapes, axes, pads and scales steer inference, so weights are never serialised for it.
 _MAX_STEERING_ELEMENTS = 256
+# Older inference counts a last window that lies wholly in the padding, which kernels never compute.
+_FIRST_OPSET_WITH_TRUE_POOL_SIZES = 22
 
 
 def infer_node(node: ir.Node, opsets: Mapping[str, int], known: Callable[[ir.Value], Array | None]) -> None:
@@ -24,18 +27,22 @@ def infer_node(node: ir.Node, opsets: Mapping[str, int], known: Callable[[ir.Val
     inputs = all_inputs(node)
     if any(value.type is None for value in inputs) or not onnx.defs.has(node.op_type, node.domain):
         return
+    if is_standard(node, "MaxPool", "AveragePool", "LpPool") and attributes_of(node).get("ceil_mode"):
+        opsets = {"": _FIRST_OPSET_WITH_TRUE_POOL_SIZES}
     try:
         inferred = _run_inference(_one_node_model(node, inputs, opsets, known))
     except ValueError:
         if node.op_type == "Reshape":
             raise
-        # Inference is stricter about constants than kernels are: it refuses a Range up to [5], for one.
+        # Inference is stricter about constants than kernels are: it refuses a Pad's axes as int32, for one.
         inferred = _run_inference(_one_node_model(node, inputs, opsets, lambda value: None))
     symbols = {size.value for value in inputs for size in value.shape or () if not isinstance(size, int)}
     types = {info.name: info.type for info in inferred.graph.value_info}
     for value in node.outputs:
         if value.name in types:
             _adopt(value, types[value.name], symbols)
+    if is_standard(node, "Resize") and len(node.inputs) == 3 and "axes" not in node.attributes and node.inputs[2]:
+        _scale_in_float32(node, known(node.inputs[2]))
     if node.domain == "" and (check := _CHECKS.get(node.op_type)):
         check(node)
 
@@ -46,7 +53,10 @@ def _one_node_model(
     model = onnx.ModelProto(ir_version=onnx.IR_VERSION)
     for domain, version in opsets.items():
         model.opset_import.add(domain=domain, version=version)
-    ir.serde.serialize_node_into(model.graph.node.add(), node)
+    try:
+        ir.serde.serialize_node_into(model.graph.node.add(), node)
+    except ir.serde.SerdeError as error:
+        raise ValueError("its attributes are damaged") from error
     for value in inputs:
         shape = static_shape(value)
         array = known(value) if shape is not None and math.prod(shape) <= _MAX_STEERING_ELEMENTS else None
@@ -74,6 +84,14 @@ def _run_inference(model: onnx.ModelProto) -> onnx.ModelProto:
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError, IndexError) as error:
         reason = re.sub(r"\[\w+Error\]|Inference error\(s\):|\(op_type:[^)]*\):", "", str(error))
         raise ValueError(" ".join(reason.split())) from error
+
+
+def _scale_in_float32(node: ir.Node, scales: Array | None) -> None:
+    """Kernels make 7 of 10 × 0.7, and ONNX's inference, in higher precision, makes 6."""
+    sizes, shape = dimensions(node.inputs[0]) if node.inputs[0] else None, node.outputs[0].shape
+    if scales is not None and sizes is not None and shape is not None and len(sizes) == scales.size == len(shape):
+        scaled = [size and int(np.float32(size) * scale) for size, scale in zip(sizes, scales.ravel(), strict=True)]
+        node.outputs[0].shape = ir.Shape([shape[axis] if size is None else size for axis, size in enumerate(scaled)])
 
 
 def _check_reshape(node: ir.Node) -> None:

@@ -8,6 +8,7 @@ from metol.graph.custom import bind_operators
 from metol.graph.folding import infer_and_fold
 from metol.graph.naming import name_uniquely
 from metol.graph.operators import OperatorRegistry
+from metol.graph.upsampling import fuse_upsampling
 
 
 def prepare(model: ir.Model, operators: OperatorRegistry | None) -> None:
@@ -19,6 +20,7 @@ def prepare(model: ir.Model, operators: OperatorRegistry | None) -> None:
     infer_and_fold(model, shapes_are_final=False)
     remove_identities(model.graph)
     fold_batch_norms(model.graph)
+    fuse_upsampling(model.graph)
     remove_dead_nodes(model.graph)
     for value, shape in zip(model.graph.outputs, declared, strict=True):
         value.shape = _fill_in(value.shape, shape)

@@ -8,6 +8,7 @@ from metol.errors import RunError
 from metol.graph.cleaning import remove_dead_nodes, remove_identities
 from metol.graph.folding import infer_and_fold
 from metol.graph.padding import make_pads_explicit
+from metol.graph.upsampling import fuse_upsampling
 
 
 def specialise(model: ir.Model, shapes: Mapping[str, Sequence[int]]) -> ir.Model:
@@ -24,5 +25,6 @@ def specialise(model: ir.Model, shapes: Mapping[str, Sequence[int]]) -> ir.Model
     infer_and_fold(special, shapes_are_final=True)
     make_pads_explicit(special.graph)
     remove_identities(special.graph)
+    fuse_upsampling(special.graph)
     remove_dead_nodes(special.graph)
     return special

@@ -20,18 +20,29 @@ def load_model(
     operators: OperatorRegistry | None = None,
     signature: str | None = None,
     name: str | None = None,
+    rounds_data: bool = True,
 ) -> ir.Model:
     """Import an ONNX or TFLite model: validated, sorted, uniquely named, with constants folded and shapes inferred.
 
     `operators` is searched before the default registry, `signature` picks one of a TFLite model's entry points,
-    and `name` stands for the model in errors.
+    and `name` stands for the model in errors. Without `rounds_data`, a dynamic-range TFLite model becomes a plain
+    float one: more exact than in LiteRT, and free of the dependence on the whole image that the rounding brings.
     """
     if not isinstance(source, str | PathLike | bytes | bytearray | memoryview):
         raise UsageError(f"a model is a path or bytes, not {type(source).__name__}")
     path = Path(source) if isinstance(source, str | PathLike) else None
     try:
         content = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
-        model = _import(content, path, signature, operators)
+        if not len(content):
+            raise ModelError("the file is empty")
+        if content[4:8] == IDENTIFIER:
+            from metol.importers.tflite.importer import import_tflite
+
+            model = import_tflite(content, path, signature, operators, rounds_data)
+        elif signature is not None:
+            raise ModelError(f"there is no signature {signature!r}: only TFLite models have signatures")
+        else:
+            model = import_onnx(content, path)
         prepare(model, operators)
     except ModelError as error:
         error.args = (f"{name or path or 'model'}: {error}",)
@@ -44,17 +55,3 @@ def _read(path: Path) -> mmap.mmap | bytes:
         return map_file(path)
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read the model: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _import(
-    content: mmap.mmap | bytes, path: Path | None, signature: str | None, operators: OperatorRegistry | None
-) -> ir.Model:
-    if not len(content):
-        raise ModelError("the file is empty")
-    if content[4:8] == IDENTIFIER:
-        from metol.importers.tflite.importer import import_tflite
-
-        return import_tflite(content, path, signature, operators)
-    if signature is not None:
-        raise ModelError(f"there is no signature {signature!r}: only TFLite models have signatures")
-    return import_onnx(content, path)

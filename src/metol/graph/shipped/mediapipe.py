@@ -97,7 +97,7 @@ def _infer_pool(inputs: Sequence[TensorType], attributes: Attributes) -> list[Te
 def _pool(inputs: Sequence[Array], attributes: Attributes) -> list[Array]:
     window = read_window(attributes, is_pool=True)
     padded = np.pad(inputs[0], [(0, 0), *_pads(window, inputs[0].shape[1:3]), (0, 0)], constant_values=-np.inf)
-    views = np.lib.stride_tricks.sliding_window_view(padded, window.size, axis=(1, 2))  # type: ignore[call-overload]
+    views = np.lib.stride_tricks.sliding_window_view(padded, window.size, axis=(1, 2))
     views = views[:, :: window.strides[0], :: window.strides[1]]
     flat = views.reshape(*views.shape[:4], -1)
     return [flat.max(-1), flat.argmax(-1).astype(np.float32) + POSITION_OFFSET]

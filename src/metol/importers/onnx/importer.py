@@ -44,10 +44,12 @@ def import_onnx(content: mmap.mmap | bytes, path: Path | None) -> ir.Model:
 def _parse(content: mmap.mmap | bytes) -> onnx.ModelProto:
     if len(content) > limits.MAX_FILE_BYTES:
         raise ModelError("an ONNX file cannot be larger than 2 GiB; its weights belong in external data")
+    proto = onnx.ModelProto()
     try:
-        return onnx.ModelProto.FromString(memoryview(content))
+        proto.ParseFromString(memoryview(content))
     except Exception as error:  # Each of protobuf's back ends has errors of its own.
         raise ModelError("it is not an ONNX or TFLite model, or it is truncated or damaged") from error
+    return proto
 
 
 def _deserialise(proto: onnx.ModelProto) -> ir.Model:
@@ -59,7 +61,7 @@ def _deserialise(proto: onnx.ModelProto) -> ir.Model:
                 function.sort()
             InlinePass()(model)
             model.functions.clear()
-    except (RuntimeError, ValueError, TypeError) as error:
+    except (RuntimeError, ValueError, TypeError, ir.passes.InvariantError) as error:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__

@@ -19,6 +19,7 @@ def check_structure(model: onnx.ModelProto) -> None:
         raise ModelError("its graph is empty: it has no outputs")
     if not model.opset_import:
         raise ModelError("it names no operator set, so it may be truncated")
+    _check_text([entry.domain for entry in model.opset_import])
     for value in model.graph.input:
         if value.type.WhichOneof("value") is None:
             raise ModelError(f"input {value.name!r} has no type")
@@ -39,12 +40,20 @@ def _describe(node: onnx.NodeProto) -> str:
     return f"node {node.name or next(iter(node.output), '')!r} ({node.op_type})"
 
 
+def _check_text(names: Sequence[object]) -> None:
+    # Protobuf gives bytes for a string that is not UTF-8.
+    for name in names:
+        if not isinstance(name, str):
+            raise ModelError(f"it is damaged: the name {name!r} is not text")
+
+
 def _check_graph(graph: onnx.GraphProto, outer: ChainMap[str, int | None]) -> set[str]:
     names = [value.name for value in graph.input]
     if len(set(names)) < len(names) or "" in names:
         raise ModelError(f"the inputs of graph {graph.name!r} need names that differ, not {names}")
     names += [tensor.name for tensor in graph.initializer]
     names += [tensor.values.name for tensor in graph.sparse_initializer]
+    _check_text([graph.name, *names])
     return _check_nodes(graph.node, dict.fromkeys(names), [value.name for value in graph.output], outer)
 
 
@@ -56,6 +65,7 @@ def _check_nodes(
 ) -> set[str]:
     """Check one scope, and return the names that it takes from those around it."""
     for index, node in enumerate(nodes):
+        _check_text([node.name, node.op_type, node.domain, *node.output, *(entry.name for entry in node.attribute)])
         if not node.output:
             raise ModelError(f"{_describe(node)} has no outputs")
         for name in filter(None, node.output):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -115,7 +116,7 @@ class Constants:
         return Quantisation(scale, zero_point, block_size=block_size)
 
 
-def storage_type(dtype: ir.DataType) -> np.dtype[np.generic]:
+def storage_type(dtype: ir.DataType) -> np.dtype[Any]:
     return dtype.numpy() if dtype.bitwidth >= 8 else np.dtype(np.int8 if dtype.is_signed() else np.uint8)
 
 

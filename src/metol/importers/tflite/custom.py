@@ -13,6 +13,7 @@ from metol.importers.tflite.builder import Builder, size_of
 from metol.importers.tflite.builtins.detection import lower_detection
 from metol.importers.tflite.operation import Operation
 from metol.importers.tflite.options import decode_custom_options
+from metol.importers.tflite.slots import Slot
 from metol.importers.tflite.windows import convolve_transposed, padding
 
 
@@ -20,7 +21,7 @@ def lower_custom(operator: CustomOperator, emit: Builder, op: Operation) -> None
     """A custom operator sees TFLite's layout, and real numbers in place of quantised ones."""
     options = decode_custom_options(op.operator.custom_options)
     attributes = [_attribute(name, value) for name, value in options.items()]
-    inputs = [slot and (slot.real(emit, False) if slot.quantisation else slot.stored(emit)) for slot in op.slots]
+    inputs = [_operand(emit, slot) if slot else None for slot in op.slots]
     node = emit.node(TFLITE_DOMAIN, operator.name, len(op.operator.outputs), inputs, attributes)
     validate_custom(node, operator)
     if standard := _STANDARD_FORMS.get(operator):
@@ -31,6 +32,10 @@ def lower_custom(operator: CustomOperator, emit: Builder, op: Operation) -> None
     bind_operator(node, operator)
     infer_custom(node, operator)
     op.outputs(node.outputs)
+
+
+def _operand(emit: Builder, slot: Slot) -> ir.Value:
+    return slot.real(emit, False) if slot.quantisation else slot.stored(emit)
 
 
 def _attribute(name: str, value: object) -> ir.Attr:

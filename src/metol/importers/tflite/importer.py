@@ -22,7 +22,11 @@ _IR_VERSION = 10
 
 
 def import_tflite(
-    content: mmap.mmap | bytes, path: Path | None, signature: str | None, registry: OperatorRegistry | None
+    content: mmap.mmap | bytes,
+    path: Path | None,
+    signature: str | None,
+    registry: OperatorRegistry | None,
+    rounds_data: bool,
 ) -> ir.Model:
     file = TfliteFile(content, path)
     entry = _entry(file, signature)
@@ -30,7 +34,7 @@ def import_tflite(
     lowerings = {operator: found for operator in operators if (found := _find_lowering(registry, operator))}
     if missing := [operator.name for operator in operators if operator not in lowerings]:
         raise missing_operators_error(missing)
-    context = Context(file, Constants(file), lowerings)
+    context = Context(file, Constants(file), lowerings, rounds_data)
     try:
         with np.errstate(all="ignore"):
             _lower_entry(context, entry)
@@ -53,7 +57,8 @@ def _entry(file: TfliteFile, key: str | None) -> Signature:
 
 
 def _reachable_operators(file: TfliteFile, entry: Subgraph) -> list[Operator]:
-    operators, seen = list(entry.operators), set()
+    operators = list(entry.operators)
+    seen: set[int] = set()
     for operator in operators:
         for index in set(operator.options.subgraphs) - seen:
             seen.add(index)
@@ -65,7 +70,7 @@ def _find_lowering(registry: OperatorRegistry | None, operator: Operator) -> Low
     if not operator.is_custom:
         return LOWERINGS.get(operator.name)
     custom = find_operator(registry, TFLITE_DOMAIN, operator.name, operator.version)
-    return custom and partial(lower_custom, custom)
+    return partial(lower_custom, custom) if custom else None
 
 
 def _lower_entry(context: Context, entry: Signature) -> None:

@@ -52,7 +52,7 @@ class Operation:
         self.name = operator.name
         self.options = operator.options
         self.channels_first = False
-        self.slots = [tensor and scope.slot(tensor) for tensor in operator.inputs]
+        self.slots = [scope.slot(tensor) if tensor else None for tensor in operator.inputs]
         self.results: dict[int, Slot] = {}
         self._emit = scope.emit
 
@@ -115,13 +115,13 @@ class Operation:
         return self._emit("Gather", value, TO_CHANNELS_FIRST) if self.channels_first else value
 
     def weights(self, index: int, order: tuple[int, ...] | None = None, *, data: int = 0) -> ir.Value:
-        """Weights, transposed. They stay integers if they multiply 8-bit data, so that integer kernels apply."""
+        """Weights, transposed. They stay integers if they multiply quantised data, so that integer kernels apply."""
         slot = self.slot(index)
         array, quantisation = constant_of(slot.value), slot.quantisation
         if quantisation is None and self.tensor(index).dtype.is_integer():
             raise ValueError(f"its integer weights {self.tensor(index).name!r} have no scale")
         order = order or tuple(range(rank_of(slot.value)))
-        if array is None or quantisation is None or quantisation.block_size or not self._is_8_bit(data):
+        if array is None or quantisation is None or quantisation.block_size or self.slot(data).quantisation is None:
             return self._emit.transpose(self.plain(index), order)
         return dequantise(self._emit, self._emit.transpose(slot.value, order), quantisation.transposed(order))
 
@@ -135,12 +135,13 @@ class Operation:
         if first is None or second is None:
             raise ValueError("it has an integer bias, but its input has no scale")
         stored, scale = self.slot(index).stored(self._emit), np.asarray(first.scale * second.scale)
-        if stored.dtype == ir.DataType.INT32 and self._is_8_bit(data):
-            return dequantise(self._emit, stored, Quantisation(scale, np.zeros(scale.shape, np.int32)))
-        return self._emit("Mul", self._emit.cast(stored, ir.DataType.FLOAT), scale)
-
-    def _is_8_bit(self, index: int) -> bool:
-        return self.slot(index).quantisation is not None and self.tensor(index).dtype.bitwidth == 8
+        if stored.dtype != ir.DataType.INT32:
+            # ONNX has no 64-bit quantisation, so each channel gets the coarser steps that it needs.
+            wide = self.constant(index)
+            coarsening = np.maximum(np.ceil(np.abs(wide) / 2**30), 1)
+            stored = self._emit.constant(np.round(wide / coarsening).astype(np.int32))
+            scale = (scale * coarsening).astype(np.float32)
+        return dequantise(self._emit, stored, Quantisation(scale, np.zeros(scale.shape, np.int32)))
 
     def rounded_like(self, value: ir.Value, quantisation: Quantisation | None) -> ir.Value:
         """Real values, rounded to the steps of a quantised tensor if there is one."""

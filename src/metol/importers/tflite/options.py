@@ -24,7 +24,7 @@ class Options:
         for slot, field in enumerate(fields):
             name, _, kind = field.partition(":")
             code, _, default_text = kind.partition("=")
-            default = [] if code.startswith("[") else int(default_text or 0)
+            default: list[int] | int = [] if code.startswith("[") else int(default_text or 0)
             value = table.numbers(slot, code[1:]) if code.startswith("[") else table.scalar(slot, code, default)
             self._values[name] = value
             if value != default:

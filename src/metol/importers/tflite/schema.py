@@ -52,7 +52,8 @@ OPTIONS = {
     2: "DepthwiseConv2D padding:b stride_w:i stride_h:i depth_multiplier:i activation:b dilation_w:i=1 dilation_h:i=1",
     5: "Pool2D padding:b stride_w:i stride_h:i filter_w:i filter_h:i activation:b",
     7: "RNN activation:b asymmetric_quantize_inputs:?",
-    8: "FullyConnected activation:b weights_format:b keep_num_dims:? asymmetric_quantize_inputs:? quantized_bias_type:b quant_spec:[B",
+    8: "FullyConnected activation:b weights_format:b keep_num_dims:? asymmetric_quantize_inputs:? "
+    "quantized_bias_type:b quant_spec:[B",
     9: "Softmax beta:f",
     10: "Concatenation axis:i activation:b",
     11: "Add activation:b pot_scale_int16:?=1",
@@ -81,8 +82,10 @@ OPTIONS = {
     59: "Pack values_count:i axis:i",
     61: "OneHot axis:i",
     64: "Unpack num:i axis:i",
-    69: "BidirectionalSequenceLSTM activation:b cell_clip:f projection_clip:f merge_outputs:? time_major:?=1 asymmetric_quantize_inputs:?",
-    71: "UnidirectionalSequenceLSTM activation:b cell_clip:f projection_clip:f time_major:? asymmetric_quantize_inputs:? diagonal_recurrent_tensors:?",
+    69: "BidirectionalSequenceLSTM activation:b cell_clip:f projection_clip:f merge_outputs:? "
+    "time_major:?=1 asymmetric_quantize_inputs:?",
+    71: "UnidirectionalSequenceLSTM activation:b cell_clip:f projection_clip:f time_major:? "
+    "asymmetric_quantize_inputs:? diagonal_recurrent_tensors:?",
     74: "ResizeNearestNeighbor align_corners:? half_pixel_centers:?",
     75: "LeakyRelu alpha:f",
     77: "MirrorPad mode:b",

@@ -16,7 +16,7 @@ from metol.importers.tflite.slots import TO_CHANNELS_FIRST, Slot, slot_of_stored
 
 _MAX_LABEL_LENGTH = 80
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "Convolution2DTransposeBias")
-_READ_COMPLEX = ("COMPLEX_ABS", "REAL", "IMAG", "SHAPE")
+_READ_COMPLEX = ("COMPLEX_ABS", "REAL", "IMAG", "CAST", "SHAPE")
 _MOVE_COMPLEX = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "SLICE", "STRIDED_SLICE", "TRANSPOSE", "GATHER")
 
 
@@ -27,6 +27,7 @@ class Context:
     file: TfliteFile
     constants: Constants
     lowerings: Mapping[Operator, Lowering]
+    rounds_data: bool
     emit: Builder = field(default_factory=Builder)
 
 

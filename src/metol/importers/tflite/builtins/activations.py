@@ -1,9 +1,9 @@
 """Activations."""
 
-from metol.importers.tflite.builder import Builder, rank_of
+from metol.importers.tflite.builder import Builder, rank_of, sizes_of
 from metol.importers.tflite.operation import Operation, builtin
 
-_DIRECT = {"ELU": "Elu", "HARD_SWISH": "HardSwish", "LOGISTIC": "Sigmoid", "RELU": "Relu", "TANH": "Tanh"}
+_DIRECT = {"ELU": "Elu", "HARD_SWISH": "HardSwish", "RELU": "Relu", "TANH": "Tanh"}
 _BOUNDS = {"RELU6": (0, 6), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
 
 
@@ -17,6 +17,18 @@ def _direct(emit: Builder, op: Operation) -> None:
 def _clamp(emit: Builder, op: Operation) -> None:
     op.follow_layout()
     op.output(emit("Clip", op.input(0), *_BOUNDS[op.name]))
+
+
+@builtin("LOGISTIC")
+def _logistic(emit: Builder, op: Operation) -> None:
+    op.follow_layout()
+    logits = op.input(0)
+    is_picture = op.channels_first and sizes_of(logits)[1] == 3
+    if op.operator.outputs[0] in op.scope.subgraph.outputs and not (is_picture or op.output_quantisation()):
+        # ONNX Runtime's Sigmoid has no digits below 1e-7, but a model's small probabilities are still ranked.
+        op.output(emit("Reciprocal", emit("Add", emit("Exp", emit("Neg", logits)), 1)))
+    else:
+        op.output(emit("Sigmoid", logits))
 
 
 @builtin("LEAKY_RELU")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import onnx_ir as ir
@@ -66,8 +66,12 @@ def _square(emit: Builder, value: ir.Value) -> ir.Value:
     return emit("Mul", value, value)
 
 
+def _total(emit: Builder, *terms: ir.Value) -> ir.Value:
+    return reduce(partial(emit, "Add"), terms)
+
+
 _COMPOSED: dict[str, Callable[..., ir.Value]] = {
-    "ADD_N": lambda emit, *terms: reduce(lambda total, term: emit("Add", total, term), terms),
+    "ADD_N": _total,
     "ATAN2": _angle,
     "FLOOR_DIV": _floor_divide,
     "FLOOR_MOD": _floor_remainder,

@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import onnx_ir as ir
+
 from metol.importers.tflite.builder import Builder
 from metol.importers.tflite.constants import held_type
 from metol.importers.tflite.operation import Operation, builtin
@@ -15,7 +17,8 @@ def _requantise(emit: Builder, op: Operation) -> None:
         if tensor.dtype.is_integer() and quantisation is None:
             raise ValueError(f"the integer tensor {tensor.name!r} has no scale")
     op.follow_layout()
-    op.output(op.input(0))
+    # The Sum of one term shields a float layer between quantised ones, whose weights ONNX Runtime would quantise.
+    op.output(emit("Sum", op.input(0)) if source.dtype.is_integer() and not target.dtype.is_integer() else op.input(0))
 
 
 @builtin("DENSIFY")
@@ -28,6 +31,9 @@ def _densify(emit: Builder, op: Operation) -> None:
 def _cast(emit: Builder, op: Operation) -> None:
     op.options.ignore("in_data_type", "out_data_type")
     source, target = op.slot(0), op.operator.outputs[0]
+    if target.dtype == ir.DataType.COMPLEX64:
+        raise ValueError("a cast to complex numbers is not supported")
+    # A complex input gives its real part.
     if source.quantisation is None and op.output_quantisation() is None:
         op.follow_layout()
         op.output(op.input(0))

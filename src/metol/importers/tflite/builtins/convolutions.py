@@ -6,6 +6,7 @@ import onnx_ir as ir
 from metol.graph.padding import same_pads
 from metol.graph.values import constant_of, is_standard
 from metol.importers.tflite.builder import Builder, dtype_of, rank_of, size_of, sizes_of
+from metol.importers.tflite.dynamic_range import round_data
 from metol.importers.tflite.operation import Operation, builtin
 from metol.importers.tflite.windows import convolve_transposed, is_same, padding, positive
 
@@ -39,6 +40,9 @@ def _convolve(emit: Builder, op: Operation, image: ir.Value, weights: ir.Value, 
     _check_channels(size_of(weights, 0), groups, bias)
     kernel = [size_of(weights, axis) for axis in range(2, rank_of(weights))]
     strides, dilations = positive(op.options, "stride", axes), positive(op.options, "dilation", axes)
+    # LiteRT runs a 1×1 convolution as a matrix product, with a range for each pixel.
+    is_product = op.name == "CONV_2D" and max(*kernel, *strides, groups) == 1
+    image = round_data(emit, op, image, [1] if is_product else range(1, rank_of(image)))
     extents = [(taps - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations, strict=True)]
     pads = padding(image, extents, strides, is_same(op.options))
     if "pads" in pads:
@@ -82,6 +86,7 @@ def _same_total(emit: Builder, sizes: ir.Value, extents: list[int], strides: lis
 def _transposed(emit: Builder, op: Operation) -> None:
     op.options.ignore("quantized_bias_type")
     image, weights, bias = op.image(2), op.weights(1, (3, 0, 1, 2), data=2), op.bias(3, data=2)
+    image = round_data(emit, op, image, (1, 2, 3), index=2)
     _check_channels(size_of(weights, 1), 1, bias)
     kernel, strides = [size_of(weights, 2), size_of(weights, 3)], positive(op.options, "stride")
     wanted, same = emit("Slice", op.integers(0), [1], [3]), is_same(op.options)

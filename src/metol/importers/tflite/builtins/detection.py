@@ -1,4 +1,4 @@
-"""Non-maximum suppression in standard ONNX: the builtins, and TFLite_Detection_PostProcess."""
+"""Non-maximum suppression. TFLite_Detection_PostProcess is here too, in standard ONNX."""
 
 import numpy as np
 import onnx_ir as ir
@@ -41,9 +41,9 @@ def lower_detection(emit: Builder, op: Operation, attributes: Attributes) -> Non
 
 def _suppress(emit: Builder, boxes: ir.Value, scores: ir.Value, limit: int, options: Detection) -> ir.Value:
     # A score that equals the threshold passes here, but would not in ONNX.
-    least = np.nextafter(np.float32([options.nms_score_threshold]), -np.inf)
+    least = np.nextafter(np.full(1, options.nms_score_threshold, np.float32), -np.inf)
     by_class = emit("Unsqueeze", emit.transpose(scores, (1, 0)), [0])
-    return emit("NonMaxSuppression", boxes, by_class, [limit], np.float32([options.nms_iou_threshold]), least)
+    return emit("NonMaxSuppression", boxes, by_class, [limit], np.full(1, options.nms_iou_threshold, np.float32), least)
 
 
 def _best_of_any_class(emit: Builder, boxes: ir.Value, scores: ir.Value, options: Detection) -> _Found:

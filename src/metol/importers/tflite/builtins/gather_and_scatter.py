@@ -1,5 +1,7 @@
 """Gather and scatter."""
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
@@ -91,7 +93,7 @@ def _unsorted_segments(emit: Builder, op: Operation) -> None:
 def _reduce_segments(emit: Builder, op: Operation, count: ir.Value, reduction: str) -> ir.Value:
     data, segments = op.input(0), op.integers(1)
     dtype = dtype_of(data)
-    neutral = {"add": 0, "mul": 1, "max": dtype.min, "min": dtype.max}[reduction]
+    neutral: Any = {"add": 0, "mul": 1, "max": dtype.min, "min": dtype.max}[reduction]
     # Negative segments are dropped: they go to a spare last row.
     start = emit.full(emit.join(emit("Add", count, 1), emit.sizes(data, rank_of(segments))), neutral, dtype)
     rows = emit("Unsqueeze", emit("Max", segments, -1), [-1])

@@ -1,9 +1,10 @@
 """Matrix products."""
 
 from metol.importers.tflite.builder import Builder, rank_of, size_of
+from metol.importers.tflite.dynamic_range import round_data
 from metol.importers.tflite.operation import Operation, builtin
 
-# It says how LiteRT rounds float inputs to meet integer weights. Here they are not rounded at all.
+# LiteRT's default kernels round asymmetrically whatever this option says, and so do we.
 _INPUT_ROUNDING = "asymmetric_quantize_inputs"
 
 
@@ -14,7 +15,7 @@ def _fully_connected(emit: Builder, op: Operation) -> None:
     units, depth = size_of(weights, 0), size_of(weights, 1)
     is_matrix = rank_of(data) == 2 and data.shape is not None and data.shape[1] == depth
     rows = data if is_matrix else op.rounded_like(emit.reshape(data, [-1, depth]), op.slot(0).quantisation)
-    result = emit("Gemm", rows, weights, op.bias(2), transB=1)
+    result = emit("Gemm", round_data(emit, op, rows, [-1]), weights, op.bias(2), transB=1)
     if op.options["keep_num_dims"] and not is_matrix:
         result = op.rounded_like(result, op.output_quantisation())
         result = emit.reshape(result, emit.sizes(data, 0, -1), [units])
@@ -36,4 +37,4 @@ def _batch_product(emit: Builder, op: Operation) -> None:
         right = emit.transpose(op.input(1), order(1, "adj_y"))
     if op.tensor(0).dtype.is_integer() and op.output_quantisation() is None and op.slot(0).quantisation:
         raise ValueError("an integer output without a scale is not supported")
-    op.output(emit("MatMul", left, right))
+    op.output(emit("MatMul", round_data(emit, op, left, [-1]), right))

@@ -33,7 +33,7 @@ def _real(emit: Builder, op: Operation, index: int) -> ir.Value:
     tensor = op.tensor(index)
     if not tensor.dtype.is_integer() or op.slot(index).quantisation is not None:
         return op.plain(index)
-    scale = tensor.quantisation.array(2, "f") if tensor.quantisation else ()
+    scale = tensor.quantisation.array(2, "f") if tensor.quantisation else np.zeros(0)
     if len(scale) != 1 or not scale[0]:
         raise ValueError(f"its integer weights {tensor.name!r} have no scale")
     return emit("Mul", emit.cast(op.plain(index), _FLOAT), float(scale[0]))

@@ -69,7 +69,8 @@ def test_an_unsorted_graph_with_a_function_constants_and_half_weights():
         sum = Add(x, wide)
         wide = Cast<to=1>(half)
     }
-    <domain: "ours", opset_import: ["": 21]> Scale (a) => (b) { factor = Constant<value_float=2.0>() b = Mul(a, factor) }"""
+    <domain: "ours", opset_import: ["": 21]>
+    Scale (a) => (b) { factor = Constant<value_float=2.0>() b = Mul(a, factor) }"""
     model = load_model(content(text, half=WEIGHTS.astype(np.float16)))
     assert (operators(model), [value.name for value in model.graph.inputs]) == (["Add", "Mul"], ["x"])
     np.testing.assert_allclose(run(model, x=WEIGHTS)[0], 4 * WEIGHTS, rtol=1e-3)
@@ -139,7 +140,8 @@ def test_bad_external_data(tmp_path, location, message):
 
 
 @pytest.mark.parametrize(
-    ("target", "status", "message"), [("m.onnx", 2, "overwrite the source"), ("gone/m.onnx", 1, "cannot write")]
+    ("target", "status", "message"),
+    [("m.onnx", 2, "overwrite the source"), ("", 2, "not a folder"), ("gone/m.onnx", 1, "cannot write")],
 )
 def test_convert_refuses_a_bad_target(tmp_path, target, status, message):
     source = tmp_path / "m.onnx"

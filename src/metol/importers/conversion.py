@@ -13,6 +13,8 @@ from metol.importers.loading import load_model
 
 def convert(source: Path, target: Path, signature: str | None = None) -> None:
     model = load_model(source, signature=signature)
+    if target.is_dir():
+        raise UsageError(f"{target}: the output must be a file, not a folder")
     if target.exists() and target.samefile(source):
         raise UsageError(f"{target}: the output would overwrite the source")
     if custom := sorted({node.op_type for node in model.graph.all_nodes() if operator_of(node)}):

@@ -50,7 +50,12 @@ def ncnn(module, tile, threads):
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             torch.jit.trace(module, tile, check_trace=False).save(f"{folder}/model.pt")
         converter = Path(sys.executable).with_name("pnnx")
-        subprocess.run([converter, "model.pt", f"inputshape={list(tile.shape)}", "fp16=0"], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [converter, "model.pt", f"inputshape={list(tile.shape)}", "fp16=0"],
+            cwd=folder,
+            check=True,
+            capture_output=True,
+        )
         if network.load_param(f"{folder}/model.ncnn.param") or network.load_model(f"{folder}/model.ncnn.bin"):
             raise RuntimeError("ncnn cannot load the converted model")
 

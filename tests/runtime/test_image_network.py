@@ -92,7 +92,12 @@ def test_no_row_is_computed_twice_and_memory_does_not_grow_with_height():
     short, tall = (plan(program, [(height, 3000)], threads=2) for height in (400, 8000))
     assert tall.arena_floats < 1.2 * short.arena_floats
     for step, (height, _) in enumerate(tall.sizes):
-        rows = [row for command in tall.commands if command.step == step for row in range(command.top, command.bottom)]
+        rows = [
+            row
+            for command in tall.commands
+            if command.step == step
+            for row in range(max(0, command.top), command.bottom)
+        ]
         assert rows == list(range(height))
 
 

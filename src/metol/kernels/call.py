@@ -26,7 +26,8 @@ class Call(Function):
         self.top: Int = self.parameters[1]
         self.bottom: Int = self.parameters[2]
         self._task: Int = self.parameters[3]
-        self._task_count: Int = self.parameters[4]
+        self._strips = self._words.integer(Slot.STRIPS)
+        self._tasks_per_strip: Int = self.parameters[4] // self._strips
         self.scratch: Floats = self.parameters[5]
         self.height = self._words.integer(Slot.HEIGHT)
         self.width = self._words.integer(Slot.WIDTH)
@@ -39,22 +40,29 @@ class Call(Function):
         table_count = 1 + len(kernel.sources) + len(kernel.operands)
         self._tables: list[Words] = [self._words.words(Slot.TABLES + index) for index in range(table_count)]
 
+    def strip(self) -> tuple[Int, Int]:
+        """The first block of columns in this task's strip, and how many it has."""
+        blocks, strip = self.width.ceil_divide(self._kernel.block_width), self._task // self._tasks_per_strip
+        first = blocks * strip // self._strips
+        return first, blocks * (strip + 1) // self._strips - first
+
     def share(self, total: Int) -> tuple[Int, Int]:
-        """This task's part of `total` units of work."""
-        return total * self._task // self._task_count, total * (self._task + 1) // self._task_count
+        """This task's part of its strip's `total` units of work."""
+        task = self._task % self._tasks_per_strip
+        return total * task // self._tasks_per_strip, total * (task + 1) // self._tasks_per_strip
 
     @contextmanager
-    def spans(self, block: int = 1, enlargement: int = 1) -> Iterator[tuple[Int, Int, Int]]:
-        """Loop over this task's rows, giving (y, left, right) with `left` a multiple of `block`.
+    def spans(self, enlargement: int = 1) -> Iterator[tuple[Int, Int, Int]]:
+        """Loop over this task's rows, giving (y, left, right) in whole blocks.
 
         With an enlargement the coordinates are the source's, each standing for a square of output pixels.
         """
-        blocks = (self.width // enlargement).ceil_divide(block)
+        (start, blocks), block = self.strip(), self._kernel.block_width // enlargement
         top = self.top // enlargement
         first, last = self.share((self.bottom // enlargement - top) * blocks)
         with self.loop(first // blocks, (last + blocks - 1) // blocks) as row:
-            before = row * blocks
-            yield top + row, (first - before).at_least(0) * block, (last - before).at_most(blocks) * block
+            left, right = (first - row * blocks).at_least(0), (last - row * blocks).at_most(blocks)
+            yield top + row, (start + left) * block, (start + right) * block
 
     def channel_loop(self, channels: int | None = None) -> AbstractContextManager[Int]:
         return self.loop(0, self._kernel.channels if channels is None else channels, self.lanes)
@@ -68,14 +76,14 @@ class Call(Function):
         return self._tables[0].floats(y)
 
     def row(self, y: Int, may_overhang: bool = False) -> Place:
-        inside = y.at_most(self.height - 1) if may_overhang else y
+        inside = y.at_least(0).at_most(self.height - 1) if may_overhang else y
         output = self.output_row(inside)
         tables = self._tables[1 + len(self._kernel.sources) :]
         operands = [
             table.floats(0 if view.single_pixel else inside) + view.offset
             for table, view in zip(tables, self._kernel.operands, strict=True)
         ]
-        return Place((y < self.height).choose(output, self._spill) if may_overhang else output, operands)
+        return Place(inside.equals(y).choose(output, self._spill) if may_overhang else output, operands)
 
     def pixel(self, row: Place, x: Int, may_overhang: bool = False) -> Place:
         inside = x.at_most(self.width - 1) if may_overhang else x

@@ -60,6 +60,10 @@ class Direct(Windowed):
         return self.enlargement
 
     @property
+    def block_width(self) -> int:
+        return self.target.register_block(self.channels)[0] * self.enlargement
+
+    @property
     def fewest_pixels(self) -> int:
         return 96 * self.enlargement**2
 
@@ -82,7 +86,7 @@ class Direct(Windowed):
         with (
             call.loop(0, factor**2) as phase,
             call.loop(0, padded_channels, vectors * call.lanes) as channel,
-            call.spans(pixels, factor) as (y, left, right),
+            call.spans(factor) as (y, left, right),
         ):
             row = call.row(y * factor + phase // factor)
             with call.loop(left, right, pixels) as x:
@@ -123,13 +127,17 @@ class Depthwise(Windowed):
         """Rearrange [channel, 1, height, width] weights as [height, width, channel]."""
         return np.pad(weights[:, 0].transpose(1, 2, 0), ((0, 0), (0, 0), (0, -self.channels % self.target.lanes)))
 
+    @property
+    def block_width(self) -> int:
+        return _DEPTHWISE_BLOCK
+
     def cycles_per_pixel(self, source_width: int) -> float:
         return self.target.vectors(self.channels) * (self.size[0] * self.size[1] / 2 + len(self.formula))
 
     def emit(self, call: Call) -> None:
         stride = self.sources[0].stride
         tap_floats = self.target.vectors(self.channels) * call.lanes
-        with call.spans(_DEPTHWISE_BLOCK) as (y, left, right):
+        with call.spans() as (y, left, right):
             output_row = call.row(y)
             with call.loop(left, right, _DEPTHWISE_BLOCK) as x:
                 top, start = self.corner(y, x)

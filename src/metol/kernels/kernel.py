@@ -2,7 +2,8 @@
 
 An image is a table of row addresses, and a row holds its pixels with their channels last. Entries -1 and
 `height` of a table point to a row of zeros, and every row has zeros on both sides, so padding needs no test.
-A kernel computes a range of output rows, split into tasks. Its channel counts are compiled in; sizes are not.
+A kernel computes a range of output rows, split into column strips and those into tasks. Its channel counts are
+compiled in; sizes are not.
 
 Kernels check no bounds. They may read `reach` pixels past a row's end, and a vector past a pixel's channels.
 """
@@ -26,6 +27,8 @@ Term = tuple[Any, ...]
 # Tasks this short keep threads evenly loaded, and are still long beside the cost of claiming one.
 _CYCLES_PER_TASK = 60_000
 _TASKS_PER_THREAD = 4
+# Narrower strips than this are only even if they divide exactly.
+_BLOCKS_PER_STRIP = 8
 
 
 class Slot(IntEnum):
@@ -38,8 +41,9 @@ class Slot(IntEnum):
     WEIGHTS = 4
     PER_CHANNEL = 5
     SPILL_ROW = 6  # takes the results that fall outside the image
-    EXTRAS = 7  # four words, whose meaning is the kernel's own
-    TABLES = 11  # the output's, then each source's, then each operand's
+    STRIPS = 7
+    EXTRAS = 8  # four words, whose meaning is the kernel's own
+    TABLES = 12  # the output's, then each source's, then each operand's
 
 
 @dataclass(frozen=True)
@@ -77,8 +81,18 @@ class Kernel(ABC):
 
     @property
     def row_step(self) -> int:
-        """A range of rows must start at a multiple of this."""
+        """A range of rows must be a multiple of this, unless it ends the image."""
         return 1
+
+    @property
+    def block_width(self) -> int:
+        """The output columns that are computed together."""
+        return 1
+
+    @property
+    def may_start_above(self) -> bool:
+        """Whether the first range may start above row 0."""
+        return False
 
     @property
     def border(self) -> int:
@@ -102,7 +116,16 @@ class Kernel(ABC):
         """A rough cost, only for sizing tasks."""
         return self.target.vectors(self.channels) * (2 + len(self.formula) / 2)
 
+    def strip_count(self, height: int, width: int, source_width: int, threads: int) -> int:
+        """Each thread keeps to the same columns in every layer, because moving pixels between cores is slow."""
+        if height * width * self.cycles_per_pixel(source_width) < threads * _CYCLES_PER_TASK:
+            return 1
+        blocks = -(-width // self.block_width)
+        counts = (count for count in range(threads, 0, -1) if threads % count == 0)
+        return next(count for count in counts if blocks % count == 0 or blocks >= count * _BLOCKS_PER_STRIP)
+
     def task_count(self, rows: int, width: int, source_width: int, threads: int) -> int:
+        """The tasks for one strip, of at most this width, and the threads that share it."""
         worthwhile = int(rows * width * self.cycles_per_pixel(source_width) / _CYCLES_PER_TASK)
         if worthwhile < threads:
             return max(1, worthwhile)

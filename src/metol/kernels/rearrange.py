@@ -88,6 +88,10 @@ class _Shuffling(Kernel):
 @dataclass(frozen=True, kw_only=True)
 class DepthToSpace(_Shuffling):
     @property
+    def block_width(self) -> int:
+        return self.factor
+
+    @property
     def reach(self) -> int:
         return 1 + self.target.lanes
 
@@ -96,7 +100,7 @@ class DepthToSpace(_Shuffling):
         count = min(call.lanes, self.channels)
         lanes = [min(lane, count - 1) * channel_step for lane in range(call.lanes)]
         loaded = max(call.lanes, 1 << lanes[-1].bit_length())
-        with call.spans(self.factor) as (y, left, right):
+        with call.spans() as (y, left, right):
             row = call.source_row(0, y // self.factor) + y % self.factor * (self.factor * position_step)
             output_row = call.row(y)
             with call.loop(left // self.factor, right // self.factor) as x, call.channel_loop() as channel:

@@ -61,6 +61,9 @@ class Int(Value):
     def __lt__(self, other: Int | int) -> Condition:
         return Condition(self.builder, self.builder.icmp_signed("<", self.raw, self.lift(other)))
 
+    def equals(self, other: Int) -> Condition:
+        return Condition(self.builder, self.builder.icmp_signed("==", self.raw, other.raw))
+
     def at_most(self, limit: Int | int) -> Int:
         result: Int = (self < limit).choose(self, limit)
         return result

@@ -49,6 +49,14 @@ class Winograd(Kernel):
         return self.tile
 
     @property
+    def block_width(self) -> int:
+        return self.tile
+
+    @property
+    def may_start_above(self) -> bool:
+        return True
+
+    @property
     def border(self) -> int:
         return max(self.padding) + self.tile
 
@@ -59,6 +67,9 @@ class Winograd(Kernel):
     @property
     def fewest_pixels(self) -> int:
         return self._block_tiles * self.tile**2
+
+    def cycles_per_pixel(self, source_width: int) -> float:
+        return self.target.vectors(self.channels) * (self.depth + 8)
 
     def task_count(self, rows: int, width: int, source_width: int, threads: int) -> int:
         tiles = -(-rows // self.tile) * -(-width // self.tile)
@@ -105,14 +116,14 @@ class Winograd(Kernel):
         return max(2, -(-tiles // self._group)) * self._group
 
     def emit(self, call: Call) -> None:
-        across = call.width.ceil_divide(self.tile)
+        left, across = call.strip()
         total = across * (call.bottom - call.top).ceil_divide(self.tile)
         first_group, last_group = call.share(total.ceil_divide(self._group))
         first = first_group * self._group
         count = (last_group * self._group).at_most(total) - first
 
         def corner(index: Int) -> tuple[Int, Int]:
-            return call.top + (first + index) // across * self.tile, (first + index) % across * self.tile
+            return call.top + (first + index) // across * self.tile, (left + (first + index) % across) * self.tile
 
         with call.loop(0, count) as index:
             self._transform_tile(call, *corner(index), call.scratch + index * self._tile_floats + self._input_start)
@@ -168,13 +179,13 @@ class Winograd(Kernel):
             for index, source in enumerate(self.sources)
         ]
         y, x = corner
-        place = call.pixel(call.row((y + row.at_most(self.tile - 1)).at_most(call.height - 1)), x)
+        place = call.pixel(call.row(y + row.at_most(self.tile - 1), may_overhang=True), x)
         operands = zip(place.operands, self.operands, strict=True)
         return [*streams, (place.output, self.stride), *((start, view.stride) for start, view in operands)]
 
     def _restore_tile(self, call: Call, y: Int, x: Int, planes: Floats) -> None:
         side, tile = range(self.tile + 2), range(self.tile)
-        rows = [call.row(y + row, may_overhang=row > 0) for row in tile]
+        rows = [call.row(y + row, may_overhang=True) for row in tile]
         pixels = [[call.pixel(row, x + column, may_overhang=column > 0) for column in tile] for row in rows]
         with call.channel_loop() as channel:
             columns = [

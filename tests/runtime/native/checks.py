@@ -12,7 +12,7 @@ from metol.kernels.target import host_target
 from metol.runtime.delegates.native.compiler import compile_graph
 from metol.runtime.delegates.native.delegate import NativeRunner
 
-POOL = ThreadPool(3)
+POOL = ThreadPool(4)
 
 
 def signal_to_error(result, expected):

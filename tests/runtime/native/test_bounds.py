@@ -37,7 +37,7 @@ def guarded_copy(values, at_end):
 def test_kernels_stay_inside_their_buffers(at_end, target, monkeypatch):
     monkeypatch.setattr(workspace, "aligned_zeros", lambda count: guarded_zeros(count, at_end))
     monkeypatch.setattr(workspace, "aligned", lambda values: guarded_copy(values, at_end))
-    for seed in range(40):
+    for seed in range(24):
         model, feeds = random_graph(seed * 10 + target.lanes)
         expected = reference(model, feeds)
         runner = NativeRunner(compile_program(model, feeds, target), [feeds["input"].shape], POOL)

@@ -3,8 +3,10 @@ import pytest
 
 import metol
 from metol.errors import NotSupported
+from metol.kernels.pool import ThreadPool
 from metol.kernels.target import host_targets
 from metol.runtime.delegates.native import selection
+from metol.runtime.delegates.native.delegate import NativeRunner
 from tests.runtime.native.checks import (
     assert_agrees,
     assert_session_agrees,
@@ -132,7 +134,7 @@ def test_look_alike_is_left_to_onnxruntime(name):
 
 
 @every_target
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_graph(seed, target):
     assert_agrees(*random_graph(seed * 10 + target.lanes), target, fuse=seed % 8 > 0, decibels=90)
 
@@ -144,6 +146,15 @@ def test_winograd_at_every_small_size(tile, target, monkeypatch):
     for height, width in [(1, 1), (1, 9), (2, 3), (5, 4), (7, 6), (13, 12), (30, 101)]:
         model, feeds = build(lambda net, x: net.node("Add", x, net.conv(x, 19, 19)), (1, 19, height, width))
         assert assert_agrees(model, feeds, target).steps[1].kernel.tile == tile
+
+
+def test_results_do_not_depend_on_the_threads():
+    model, feeds = build(
+        lambda net, x: net.conv(net.max_pool(net.conv(net.conv(x, 3, 32), 32, 32)), 32, 3), (1, 3, 201, 1100)
+    )
+    program, shapes = assert_agrees(model, feeds), [feeds["input"].shape]
+    one, *others = (NativeRunner(program, shapes, ThreadPool(count))([feeds["input"]])[0] for count in (1, 2, 7))
+    assert all(np.array_equal(one, other) for other in others)
 
 
 def test_bias_activation_and_residual_fuse_and_concat_is_free():

@@ -17,6 +17,8 @@ from metol.runtime.delegates.native.program import Program, Size, Step
 _LEAST_BAND_BYTES = 256 << 10
 _MOST_BAND_BYTES = 768 << 10
 _LINE_FLOATS = 16
+# Shifting a layer's tiles adds a row of them, which pays only on an image this large.
+_SHIFTED_HEIGHT, _SHIFTED_ROW_FLOATS = 192, 1 << 15
 
 
 class Command(NamedTuple):
@@ -30,6 +32,7 @@ class Command(NamedTuple):
 class Schedule:
     read_sizes: list[Size]
     sizes: list[Size]
+    strips: list[int]
     commands: list[Command]
     rows: list[Indices]  # for each step, each row's offset in the arena, in floats
     zero_row: int
@@ -84,6 +87,11 @@ class _Planner:
         for index, needs in enumerate(self._needs):
             for need in needs:
                 self._readers[need.image].append((index, need.keep_from))
+        self._strips = [
+            step.kernel.strip_count(*size, read[1], threads)
+            for step, size, read in zip(program.steps, self._sizes, self._read_sizes, strict=True)
+        ]
+        self._starts = self._first_rows()
         self._done = [0] * len(program.steps)
         self._freed = [0] * len(program.steps)
         self._rows: list[list[int]] = [[] for _ in program.steps]
@@ -103,7 +111,9 @@ class _Planner:
         zero_row = self._arena.floats + overrun
         spill_row = zero_row + widest_row + overrun
         rows = [np.array(offsets, np.int64) for offsets in self._rows]
-        return Schedule(self._read_sizes, sizes, self._commands, rows, zero_row, spill_row, spill_row + widest_row)
+        return Schedule(
+            self._read_sizes, sizes, self._strips, self._commands, rows, zero_row, spill_row, spill_row + widest_row
+        )
 
     def _needs_of(self, index: int, step: Step) -> list[_Need]:
         height, source_height = self._sizes[index][0], self._read_sizes[index][0]
@@ -129,6 +139,24 @@ class _Planner:
         least = max(1, self._threads * kernel.fewest_pixels // width, self._threads * _LEAST_BAND_BYTES // row_bytes)
         return least, max(2 * least, self._threads * _MOST_BAND_BYTES // row_bytes)
 
+    def _first_rows(self) -> list[int]:
+        """Where each step's grid of tiles starts, so that its bands end just where its readers' needs do.
+
+        A reader then finds most of its rows fresh in cache. Threads play no part, so they never change a result.
+        """
+        starts, wanted = [0] * len(self._sizes), [0] * len(self._sizes)
+        for index, step in reversed(list(enumerate(self._program.steps))):
+            (height, width), kernel = self._sizes[index], step.kernel
+            bottom = wanted[index] or max(1, height // 2)
+            if kernel.may_start_above and height >= _SHIFTED_HEIGHT and width * kernel.stride >= _SHIFTED_ROW_FLOATS:
+                starts[index] = -(-bottom % kernel.row_step)
+            for need in self._needs[index]:
+                wanted[need.image] = max(wanted[need.image], need.ready_to[bottom - 1])
+        return starts
+
+    def _top(self, step: int) -> int:
+        return self._done[step] or self._starts[step]
+
     def _pace(self, export: int) -> int:
         """The rows that an output pulls at a time: what the most demanding step can give in one command."""
         share = min(most / height for (_, most), (height, _) in zip(self._bands, self._sizes, strict=True))
@@ -151,17 +179,21 @@ class _Planner:
                 self._compute(step, bottom)
 
     def _next_bottom(self, step: int, rows: int) -> int:
-        top, height, (least, most) = self._done[step], self._sizes[step][0], self._bands[step]
+        top, height, (least, most) = self._top(step), self._sizes[step][0], self._bands[step]
         missing, row_step = rows - top, self._program.steps[step].kernel.row_step
         band = max(least, -(-missing // -(-missing // most)))
         bottom = top + -(-band // row_step) * row_step
         return height if height - bottom < least / 2 else bottom
 
     def _compute(self, step: int, bottom: int) -> None:
-        top, kernel, width = self._done[step], self._program.steps[step].kernel, self._sizes[step][1]
+        top, kernel, width = self._top(step), self._program.steps[step].kernel, self._sizes[step][1]
         if step not in self._program.exports:
-            self._rows[step] += self._arena.take(width, kernel.stride, bottom - top)
-        tasks = kernel.task_count(bottom - top, width, self._read_sizes[step][1], self._threads)
+            self._rows[step] += self._arena.take(width, kernel.stride, bottom - self._done[step])
+        strips = self._strips[step]
+        strip_width = -(-width // (kernel.block_width * strips)) * kernel.block_width
+        tasks = strips * kernel.task_count(
+            bottom - top, strip_width, self._read_sizes[step][1], self._threads // strips
+        )
         self._commands.append(Command(step, top, bottom, tasks))
         self._done[step] = bottom
         for need in self._needs[step]:

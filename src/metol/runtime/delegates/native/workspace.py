@@ -59,6 +59,7 @@ class Workspace:
         for slot, values in ((Slot.WEIGHTS, step.weights), (Slot.PER_CHANNEL, step.per_channel)):
             if values is not None:
                 words[slot] = self._keep(aligned(values))
+        words[Slot.STRIPS] = self._schedule.strips[index]
         words[Slot.SPILL_ROW] = self._arena + 4 * self._schedule.spill_row
         if isinstance(step.operation, Sampling):
             taps = [array for axis in (0, 1) for array in step.operation.taps(axis, read_size[axis])]

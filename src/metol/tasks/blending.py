@@ -17,8 +17,11 @@ Mask = str | os.PathLike[str] | ArrayLike
 def mask_plane(mask: Mask) -> NDArray[Any]:
     """A mask as one upright plane. Of a cut-out that is its alpha; of any other picture, its brightness."""
     if isinstance(mask, str | os.PathLike):
+        from metol.imaging.pfm import read_pfm
         from metol.imaging.reading import read_photo
 
+        if Path(mask).suffix.lower() == ".pfm":
+            return read_pfm(Path(mask))
         picture = read_photo(Path(mask))
     else:
         array = np.asarray(mask)

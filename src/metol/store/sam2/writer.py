@@ -68,7 +68,8 @@ class GraphWriter:
         """The model whose outputs, in order, are `results`."""
         output_of = dict(zip(results, outputs, strict=True))
         for node in self._nodes:
-            node.output[0] = output_of.get(node.output[0], node.output[0])
+            for names in (node.input, node.output):
+                names[:] = [output_of.get(value, value) for value in names]
         constants = [numpy_helper.from_array(array, key) for key, array in self._constants.items()]
         graph = helper.make_graph(self._nodes, name, _ports(inputs), _ports(outputs), constants)
         opsets = [helper.make_opsetid("", _OPSET)]

@@ -12,6 +12,7 @@ from PIL import Image
 
 from metol.imaging.photo import Floats, Pixels
 from metol.tasks.mask.islands import remove_specks
+from metol.tasks.mask.smoothing import blur_step, blurred
 
 # Lengths are in cells of the logits' grid.
 _REACH = 1.5
@@ -19,14 +20,19 @@ _CLEARANCE = 0.5
 _WINDOW = 2.0
 _SOFTNESS = 0.5
 _FAR = 4.0
-_LEAST_SLOPE = 1.5
+_LEAST_SLOPE = 0.5
 _SPECK_AREA = 2.0
+# Logits that are this weak on average are smoothed fully, and those twice as strong not at all.
+_UNSURE = 1.2
 # The squared separation, in deviations, at which the colours count as much as the model.
 _EVEN_SEPARATION = 6.0
 _LEAST_VARIANCE = 3.0**2
 _CONTRAST = 1.5
 _SAMPLES = 4
-_TILE = 64
+# Products this small stay on one thread. BLAS threads wait for each other by spinning, which on a busy machine
+# made a mask take seconds.
+_TILE = 48
+_BAND = 16
 _PAIRS = np.triu_indices(3)
 
 
@@ -60,42 +66,30 @@ def soft_mask(logits: Floats, palette: Palette, pixels: Pixels) -> Floats:
     distance = _distance(logits)
     fields = np.concatenate([distance[None], _colour_rules(distance, palette.moments)])
     cell_pixels = height * width / (palette.cells[0] * palette.cells[1])
-    blur = max(0.5, np.sqrt(cell_pixels) / 20)
-    softness = max(_SOFTNESS, 1.5 / np.sqrt(cell_pixels))
-    tile = _TILE * (1 if max(height, width) < 2048 else 2)
-    columns = [_Span(left, tile, width, palette.cells[0], blur) for left in range(0, width, tile)]
+    # Noise is smoothed more on a large photo, and an edge is never much sharper than a pixel.
+    blur = max(0.5, cell_pixels**0.5 / 20)
+    softness = float(np.clip(1.5 / cell_pixels**0.5, _SOFTNESS, _FAR - _REACH))
+    columns = [_Span(left, width, palette.cells[0], blur) for left in range(0, width, _TILE)]
 
     mask = np.zeros((height, width), np.float32)
-    for top in range(0, height, tile):
-        row = _Span(top, tile, height, palette.cells[1], blur)
+    for top in range(0, height, _TILE):
+        row = _Span(top, height, palette.cells[1], blur)
         for column in columns:
             near = fields[:, row.cells, column.cells]
-            if near[0].min() > _REACH + softness:
+            if near[0].min() >= _REACH + softness:
                 mask[row.pixels, column.pixels] = 1
             elif near[0].max() > -_REACH - softness:
-                mask[row.pixels, column.pixels] = _tile(near, pixels, row, column, float(softness))
+                mask[row.pixels, column.pixels] = _tile(near, pixels, row, column, softness)
     remove_specks(mask, _SPECK_AREA * cell_pixels)
     return mask
-
-
-def gaussian_matrix(targets: range, sources: range, deviation: float) -> Floats:
-    """Blurs the pixels `sources` into the pixels `targets`."""
-    offsets = np.subtract.outer(np.array(targets, np.float32), np.array(sources, np.float32)) / np.float32(deviation)
-    # Far weights are cut to zero, since subnormal numbers make products many times slower.
-    shares = np.exp(-0.5 * np.minimum(offsets**2, 16)) * (np.abs(offsets) < 4)
-    return np.asarray(shares / shares.sum(axis=1, keepdims=True), np.float32)
 
 
 class _Span:
     """One tile's extent along an axis, with the matrices that interpolate cells and smooth pixels for it."""
 
-    def __init__(self, start: int, tile: int, length: int, cells: float, blur: float) -> None:
-        stop, margin = min(start + tile, length), int(3 * blur)
-        around = range(max(start - margin, 0), min(stop + margin, length))
-        self.pixels, self.around = slice(start, stop), slice(around.start, around.stop)
-        self.smooth = gaussian_matrix(range(start, stop), around, blur)
-
-        centres = (np.arange(start, stop) + 0.5) * cells / length - 0.5
+    def __init__(self, start: int, length: int, cells: float, blur: float) -> None:
+        self.pixels, self.around, self.smooth = blur_step(start, _TILE, length, blur)
+        centres = (np.arange(start, self.pixels.stop) + 0.5) * cells / length - 0.5
         taps = np.arange(int(np.floor(centres[0])) - 1, int(centres[-1]) + 3)
         distance = np.abs(centres[:, None] - taps)
         # The cubic B-spline: smooth in slope and curvature, so the grid does not show.
@@ -116,25 +110,40 @@ def _tile(fields: Floats, pixels: Pixels, row: _Span, column: _Span, softness: f
     return np.asarray(0.5 + 0.5 * vote)
 
 
+def steadied(logits: Floats) -> Floats:
+    """Logits without two habits of the model's upsampling: a weak outermost ring, and a grid where it is unsure."""
+    if min(logits.shape) > 2:
+        logits = np.maximum(logits, np.pad(logits[1:-1, 1:-1], 1, mode="edge"))
+    mean, strength = blurred(np.stack([logits, np.abs(logits)]), 1.2, _BAND)
+    return np.asarray(logits + np.clip(2 - strength / _UNSURE, 0, 1) * (mean - logits))
+
+
 def _distance(logits: Floats) -> Floats:
     """Roughly how far each cell is inside the outline."""
-    padded = np.pad(logits, 1, mode="edge")
-    slope = np.hypot(padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2]) / 2
-    return np.asarray(np.clip(logits / np.maximum(_blurred(slope, 1.0), _LEAST_SLOPE), -_FAR, _FAR))
+    above, below, left, right = _neighbours(logits)
+    slope = blurred(np.hypot(below - above, right - left) / 2, 1.0, _BAND)
+    depth = np.minimum(np.abs(logits) / np.maximum(slope, _LEAST_SLOPE), _FAR)
+    # A weak logit far from any change of sign is still far from the outline.
+    inside = logits > 0
+    is_clear = np.logical_and.reduce([other == inside for other in _neighbours(inside)])
+    for steps in range(1, int(_FAR) + 1):
+        depth = np.maximum(depth, is_clear * np.float32(steps))
+        is_clear = np.logical_and.reduce([is_clear, *_neighbours(is_clear)])
+    return np.where(inside, depth, -depth)
 
 
-def _blurred(planes: Floats, deviation: float) -> Floats:
-    rows, columns = (gaussian_matrix(range(count), range(count), deviation) for count in planes.shape[-2:])
-    return rows @ planes @ columns.T
+def _neighbours(plane: Pixels) -> list[Pixels]:
+    padded = np.pad(plane, 1, mode="edge")
+    return [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
 
 
 def _colour_rules(distance: Floats, moments: Floats) -> Floats:
-    """Planes of trust, offset and three gains. A rule gives +trust for the inside's colour, -trust for the outside's."""
+    """Planes of trust, offset and three gains. A rule gives +trust for the inner colour, -trust for the outer."""
     rules = np.zeros((5, *distance.shape), np.float32)
     near = np.abs(distance) < _FAR
     sides = []
     for side in (distance, -distance):
-        sums = _blurred(moments * np.clip(side - _CLEARANCE, 0, 1), _WINDOW)[:, near]
+        sums = blurred(moments * np.clip(side - _CLEARANCE, 0, 1), _WINDOW, _BAND)[:, near]
         means = sums[1:] / (sums[0] + 1e-6)
         sides.append((sums[0], means[:3], means[3:] - means[_PAIRS[0]] * means[_PAIRS[1]]))
     (inner_weight, inner, inner_spread), (outer_weight, outer, outer_spread) = sides

@@ -8,7 +8,7 @@ import numpy as np
 
 from metol.errors import UsageError
 from metol.imaging.photo import Floats
-from metol.tasks.mask.edges import gaussian_matrix
+from metol.tasks.mask.smoothing import blurred
 
 MAX_FEATHER = 1000
 _BAND = 256
@@ -32,21 +32,12 @@ class Finish:
         return 0 if self.threshold is None else math.log(self.threshold / (1 - self.threshold))
 
     def apply(self, mask: Floats, scale: float) -> Floats:
-        """Changes `mask`, which has `scale` times the photo's size."""
+        """Uses up `mask`, which has `scale` times the photo's size."""
         if self.threshold is not None:
             np.greater(mask, self.threshold, out=mask)
         if (deviation := self.feather * scale / 2) > 0.1:
-            _blur_rows(mask, deviation)
-            _blur_rows(mask.T, deviation)
+            mask = blurred(mask, deviation, _BAND)
             np.clip(mask, 0, 1, out=mask)
         if self.invert:
             np.subtract(1, mask, out=mask)
         return mask
-
-
-def _blur_rows(mask: Floats, deviation: float) -> None:
-    source, margin = mask.copy(order="K"), math.ceil(4 * deviation)
-    for top in range(0, len(mask), _BAND):
-        rows = range(top, min(top + _BAND, len(mask)))
-        around = range(max(top - margin, 0), min(rows.stop + margin, len(mask)))
-        mask[top : rows.stop] = gaussian_matrix(rows, around, deviation) @ source[around.start : around.stop]

@@ -88,6 +88,8 @@ def _wanted(islands: Parts, prompts: Prompts) -> Flags:
     if not (eligible | clicked).any():
         eligible = ~eligible
     main_area = islands.areas[clicked if clicked.any() and not prompts.box else eligible | clicked].max()
+    # What is larger than the clicked part is another object.
+    eligible &= islands.areas <= main_area
     least_area = main_area * (_LEAST_SHARE_IN_BOX if prompts.box else _LEAST_SHARE)
     return np.asarray(clicked | (eligible & (islands.areas >= least_area)))
 
@@ -97,4 +99,4 @@ def remove_specks(mask: Floats, least_area: float) -> None:
     for is_inside in (True, False):
         parts = Parts((mask > 0.5) == is_inside)
         specks = parts.pixels(parts.areas < min(least_area, parts.areas.max(initial=0)))
-        mask[specks] = not is_inside
+        mask[specks] = 1 - mask[specks]

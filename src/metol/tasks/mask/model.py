@@ -58,6 +58,7 @@ class MaskModel:
         """`picture` is 8-bit sRGB, at the architecture's `picture_size`."""
         key = f"{self._digest}/{picture.shape}/{hashlib.sha256(picture.tobytes()).hexdigest()}"
         with self._encoding:
+            self._require_open()
             return self._embeddings.get(key, lambda: self._encode(picture))
 
     def decode(self, embedding: Embedding, prompts: Prompts, feedback: Floats | None) -> list[Candidate]:
@@ -98,10 +99,13 @@ class MaskModel:
             raise RunError(f"{self.package.label}: the model gave values that are not numbers, on {session.provider}")
         return outputs
 
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise RunError(f"{self.package.label}: the masker is closed")
+
     def _session(self, stem: str) -> Session:
         with self._loading:
-            if self._is_closed:
-                raise RunError(f"{self.package.label}: the masker is closed")
+            self._require_open()
             if stem not in self._sessions:
                 # A decoder is small and its input grows with every click, which would make an accelerator compile anew.
                 self._sessions[stem] = Session(
@@ -115,7 +119,7 @@ class MaskModel:
 
 
 def _matched(inputs: Sequence[str], offered: Sequence[str]) -> dict[str, str]:
-    """Which of `offered` feeds each input. As in darktable: the same name, else a part of it, else the next one left."""
+    """What feeds each input. As in darktable: the same name, else a part of it, else the next one left."""
     sources: dict[str, str] = {}
     for fits in (str.__eq__, lambda one, other: one in other or other in one, lambda one, other: True):
         for name in inputs:

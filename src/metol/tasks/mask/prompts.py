@@ -11,6 +11,8 @@ from metol.errors import UsageError
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]
 
+MAX_POINTS = 256
+
 
 @dataclass(frozen=True)
 class Prompts:
@@ -32,6 +34,8 @@ class Prompts:
         prompts = Prompts(self.points + added.points, self.excluded + added.excluded, added.box or self.box)
         if added == Prompts() or not (prompts.points or prompts.box):
             raise UsageError("give a point on the object, or a box around it")
+        if len(prompts.points) + len(prompts.excluded) > MAX_POINTS:
+            raise UsageError(f"a mask takes at most {MAX_POINTS} points")
         return prompts
 
     def scaled(self, across: float, down: float) -> "Prompts":

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 from metol.errors import UsageError
 from metol.imaging.orientation import upright
 from metol.imaging.output import OutputFormat
+from metol.imaging.pfm import write_pfm
 from metol.imaging.photo import Floats, Photo, Pixels, bands, quantise, unit_values
 from metol.imaging.writing import write_photo, writing_file
 from metol.tasks.mask.outline import outline_svg
@@ -42,14 +43,11 @@ class MaskFile:
         if suffix in _RASTER_SUFFIXES:
             depth = self.bit_depth or (8 if suffix == ".png" else 16)
             write_photo(self.path, Photo(mask[..., None]), OutputFormat.named(None, self.path, bit_depth=depth))
-            return
-        with writing_file(self.path) as partial, partial.open("xb") as file:
-            if suffix == ".svg":
-                file.write(outline_svg(mask).encode())
-            else:
-                # darktable reads the rows the wrong way up unless width and height share a line.
-                file.write(f"Pf\n{mask.shape[1]} {mask.shape[0]}\n-1.0\n".encode())
-                file.write(np.ascontiguousarray(mask[::-1], "<f4").data)
+        elif suffix == ".pfm":
+            write_pfm(self.path, mask)
+        else:
+            with writing_file(self.path) as partial:
+                partial.write_text(outline_svg(mask), encoding="utf-8")
 
 
 @dataclass(frozen=True)

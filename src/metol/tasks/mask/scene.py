@@ -14,7 +14,7 @@ from metol.imaging.raw.detect import is_raw
 from metol.imaging.reading import read_photo
 from metol.tasks.arrays import photo_of
 from metol.tasks.mask.architectures import GRID, SIDE, Candidate
-from metol.tasks.mask.edges import Palette, soft_mask
+from metol.tasks.mask.edges import Palette, soft_mask, steadied
 from metol.tasks.mask.finish import Finish
 from metol.tasks.mask.islands import without_strays
 from metol.tasks.mask.model import MaskModel
@@ -65,7 +65,7 @@ class Scene:
 
     def mask(self, candidate: Candidate, prompts: Prompts, finish: Finish, longest: int | None) -> Floats:
         rows, columns = self._palette.moments.shape[1:]
-        logits = candidate.logits[:rows, :columns] - np.float32(finish.least_logit)
+        logits = steadied(candidate.logits[:rows, :columns]) - np.float32(finish.least_logit)
         pixels = self._pixels(longest)
         mask = soft_mask(without_strays(logits, self._in_model(prompts, GRID)), self._palette, pixels)
         return finish.apply(mask, max(mask.shape) / max(self.shown.shape[:2]))

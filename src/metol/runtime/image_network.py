@@ -16,7 +16,7 @@ from metol.kernels.target import Target, host_target
 from metol.runtime.context import Context
 from metol.runtime.delegates.native.engine import Engine, Rows, Sink, Source
 from metol.runtime.hints import ProviderHints
-from metol.runtime.image_plan import image_plan
+from metol.runtime.image_plan import image_plan, load_image_model
 from metol.runtime.providers.choice import choose_accelerator
 from metol.runtime.providers.table import canonical_name
 
@@ -51,7 +51,8 @@ class ImageNetwork:
         if self._program is None:
             from metol.runtime import session
 
-            self._session = session.Session(model, provider, context=self._context, hints=hints, name=name)
+            graph = load_image_model(model, name)
+            self._session = session.Session(graph, provider, context=self._context, hints=hints, name=name)
 
     @property
     def streams(self) -> bool:

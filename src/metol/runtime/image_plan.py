@@ -1,16 +1,22 @@
 """What is worth knowing about an image model, as plain data kept on disk, so that a warm start parses no graph."""
 
+from __future__ import annotations
+
 import functools
 import hashlib
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from metol import cache
 from metol.errors import ModelError
 from metol.graph.geometry import Geometry
 from metol.kernels.target import Target
 from metol.runtime.delegates.native.program import Program
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 _CACHE_BYTES = 2 << 30
 
@@ -33,13 +39,19 @@ def image_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePl
     return plan
 
 
+def load_image_model(model: Path | bytes, name: str) -> ir.Model:
+    from metol.importers.loading import load_model
+
+    # Rounding by the range of the whole input would make a dynamic-range model's result depend on its tiles.
+    return load_model(model, name=name, rounds_data=False)
+
+
 def _make_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePlan:
     from metol.graph.image_model import study
-    from metol.importers.loading import load_model
     from metol.runtime.delegates.native.lowering import lower
     from metol.runtime.delegates.native.selection import is_supported
 
-    graph = load_model(model, name=name)
+    graph = load_image_model(model, name)
     try:
         found = study(graph)
     except ModelError as error:

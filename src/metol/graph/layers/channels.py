@@ -39,14 +39,16 @@ def _split(node: ir.Node) -> Match:
 
 def _repeated_channels(unsqueeze: ir.Node) -> Match:
     """PyTorch's repeat_interleave on channels, which is a 1×1 convolution of ones and zeros."""
-    repeat = only_reader(unsqueeze.outputs[0], "Tile", "Expand")
-    reshape = only_reader(repeat.outputs[0], "Reshape")
+    nodes = [unsqueeze]
+    while nodes[-1].op_type != "Reshape":
+        nodes.append(only_reader(nodes[-1].outputs[0], "Tile", "Expand", "Reshape"))
+    repeat, reshape = nodes[-2:]
     channels, *size = image_shape(unsqueeze.inputs[0])
     copies = image_shape(reshape.outputs[0])[0] // channels
     require(dimensions(unsqueeze.outputs[0])[1:] == (channels, 1, *size))
     require(dimensions(repeat.outputs[0])[1:] == (channels, copies, *size))
     weights = np.eye(channels, dtype=np.float32).repeat(copies, axis=0)[:, :, None, None]
-    return single(Convolution(Window(), weights), unsqueeze, repeat, reshape)
+    return single(Convolution(Window(), weights), *nodes)
 
 
 def _overwritten(nodes: tuple[ir.Node, ...], whole: ir.Value | None, part: ir.Value | None, channels: Indices) -> Match:

@@ -19,6 +19,9 @@ _COST_OF_A_WEIGHT = 150
 # What fusion and staying in cache save on each value of an image too large for the cache.
 _SAVING_ON_A_VALUE = 20
 _CACHED_VALUES = 1 << 19
+# Threads share out rows. With few rows they mostly wait, where ONNX Runtime's share out channels.
+_FEW_PIXELS = 32 * 32
+_LOSS_ON_FEW_PIXELS = 0.6
 _COST_OF_A_BOUNDARY_VALUE = 100
 _COST_OF_A_PARTITION = 3e7
 
@@ -42,6 +45,9 @@ def is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
 def _saving(layer: Layer) -> float:
     values = math.prod(layer.shape)
     saving = float(_SAVING_ON_A_VALUE * values if values > _CACHED_VALUES else 0)
+    pixels = math.prod(layer.shape[1:])
+    if isinstance(layer.operation, ops.Convolution) and pixels < _FEW_PIXELS:
+        saving -= layer.operation.weights.size * 2 * pixels * _LOSS_ON_FEW_PIXELS
     if isinstance(layer.operation, ops.Convolution) and winograd_tile(layer):
         saving += layer.operation.weights.size * (2 * math.prod(layer.shape[1:]) * _WINOGRAD_SAVING - _COST_OF_A_WEIGHT)
     return saving

@@ -9,7 +9,20 @@ from metol.cli.models_path import models_path_option
 from metol.errors import MetolError, UsageError
 
 # Each is `command` in the module of its name.
-_COMMANDS = ("denoise", "upscale", "mask", "models", "config", "run", "inspect", "convert", "bench", "providers")
+_COMMANDS = (
+    "denoise",
+    "upscale",
+    "mask",
+    "darktable",
+    "ui",
+    "models",
+    "config",
+    "run",
+    "inspect",
+    "convert",
+    "bench",
+    "providers",
+)
 
 
 class _Commands(click.Group):

@@ -46,6 +46,11 @@ class Restorer(ABC):
     def scale(self) -> int:
         return self._network.geometry.scale
 
+    @property
+    def is_local(self) -> bool:
+        """Whether a crop's result is exactly that part of the whole result."""
+        return self._network.geometry.local
+
     def close(self) -> None:
         self._network.close()
 

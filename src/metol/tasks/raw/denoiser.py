@@ -57,7 +57,7 @@ class RawDenoiser:
         if raw.denoised:
             raise AlreadyDenoised(f"{raw.name}: already denoised, as the mark in its XMP says")
         share = self._share()
-        stem = BAYER_STEM if raw.is_bayer else LINEAR_STEM
+        stem = _stem_for(raw)
         contract, network = read_contract(self.package, stem), self._network(stem)
         require_fit(network.geometry, self.package, stem)
         if raw.is_bayer or raw.pattern is None:
@@ -66,6 +66,13 @@ class RawDenoiser:
             raw = demosaiced(raw, part_of(progress, 0, _DEMOSAIC_SHARE))
             raw = lower_black(_denoised(raw, network, contract, share, part_of(progress, _DEMOSAIC_SHARE, 1)))
         return replace(raw, denoised=True, record=self._record())
+
+    def treats_excerpts_alike(self, raw: RawPhoto) -> bool:
+        """Whether an excerpt's result is that part of the whole result. A gain from the frame's mean spoils that."""
+        stem = _stem_for(raw)
+        contract = read_contract(self.package, stem)
+        uses_mean = contract.matches_gain or (stem == LINEAR_STEM and contract.target_mean is not None)
+        return self._network(stem).geometry.local and not uses_mean
 
     def close(self) -> None:
         while self._networks:
@@ -95,6 +102,10 @@ class RawDenoiser:
             "ModelVersion": manifest.version,
             "Strength": f"{self.strength:g}",
         }
+
+
+def _stem_for(raw: RawPhoto) -> str:
+    return BAYER_STEM if raw.is_bayer else LINEAR_STEM
 
 
 def _denoised(raw: RawPhoto, network: Network, contract: Contract, share: float, progress: Progress | None) -> RawPhoto:

@@ -1,0 +1,63 @@
+"""Reads photos for a viewer, in helper processes, so that a file which crashes a decoder does not end the viewer."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from queue import LifoQueue
+from typing import TypeVar
+
+from metol.batch.isolation import IsolatedCaller
+from metol.batch.report import failure
+from metol.batch.survey import Facts, survey
+from metol.errors import MetolError
+from metol.imaging.picture import Picture, read_picture, thumbnail, version_of
+
+_Result = TypeVar("_Result")
+_HELPERS = 2
+_THUMBNAIL_SIDE = 400
+
+
+@dataclass(frozen=True)
+class Card:
+    facts: Facts
+    thumbnail: bytes | None
+    problem: str | None = None
+
+
+class Browser:
+    """Serves any number of threads, and keeps the photo that was opened last."""
+
+    def __init__(self) -> None:
+        self._helpers = [IsolatedCaller() for _ in range(_HELPERS)]
+        self._idle: LifoQueue[IsolatedCaller] = LifoQueue()
+        for helper in self._helpers:
+            self._idle.put(helper)
+        self._opening = threading.Lock()
+        self._picture: Picture | None = None
+
+    def card(self, path: Path) -> Card:
+        facts = Facts(raw=False)
+        try:
+            facts = self._call(survey, path)
+            return Card(facts, self._call(thumbnail, path, _THUMBNAIL_SIDE))
+        except (MetolError, OSError, MemoryError) as error:
+            return Card(facts, None, failure(path, error).reason)
+
+    def open(self, path: Path) -> Picture:
+        with self._opening:
+            if self._picture is None or self._picture.version != version_of(path):
+                self._picture = None  # So that two photos never add up.
+                self._picture = self._call(read_picture, path)
+            return self._picture
+
+    def close(self) -> None:
+        for helper in self._helpers:
+            helper.close()
+
+    def _call(self, function: Callable[..., _Result], *arguments: object) -> _Result:
+        helper = self._idle.get()
+        try:
+            return helper.call(function, *arguments)
+        finally:
+            self._idle.put(helper)

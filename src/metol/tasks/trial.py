@@ -1,0 +1,136 @@
+"""Restores regions of a photo for a preview. Full results are kept, so another strength needs no network."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from metol.imaging.photo import Photo, quantise, unit_values
+from metol.imaging.picture import Content, Picture, cropped
+from metol.imaging.raw.demosaic import demosaiced
+from metol.imaging.raw.photo import RawPhoto, storable
+from metol.tasks.bands import Rows
+from metol.tasks.blending import blending
+from metol.tasks.denoise import DenoiseOptions, Denoiser
+from metol.tasks.keeping import KeptModel, Setup
+from metol.tasks.progress import Progress
+from metol.tasks.raw.denoiser import RawDenoiser
+from metol.tasks.restorer import Region
+from metol.tasks.upscale import Upscaler
+
+Task = Literal["denoise", "upscale"]
+
+_KEPT_BYTES = 512 << 20
+
+
+def model_task(picture: Picture, task: Task) -> str:
+    return "rawdenoise" if task == "denoise" and isinstance(picture.content, RawPhoto) else task
+
+
+def source_region(picture: Picture, task: Task, region: Region) -> Content:
+    """What the task starts from."""
+    return cropped(picture.content if task == "denoise" else picture.developed, region)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One region at full strength."""
+
+    source: Content | None
+    """What a lower strength moves towards; None for an enlargement."""
+    result: Content
+    provider: str
+    exact: bool
+    """Whether the whole photo's result has these very values, which takes a model that looks only nearby."""
+
+    def at_strength(self, strength: float) -> Content:
+        if isinstance(self.source, Photo) and isinstance(self.result, Photo) and strength < 100:
+            return _blended_photo(self.source, self.result, strength / 100)
+        if isinstance(self.source, RawPhoto) and isinstance(self.result, RawPhoto) and strength < 100:
+            return _blended_raw(self.source, self.result, strength / 100)
+        return self.result
+
+    @property
+    def size_in_bytes(self) -> int:
+        return sum(part.pixels.nbytes for part in (self.source, self.result) if part is not None)
+
+
+class Trials:
+    """Runs one region at a time, from any thread."""
+
+    def __init__(self) -> None:
+        self._model: KeptModel[Denoiser | Upscaler | RawDenoiser] = KeptModel()
+        self._kept: OrderedDict[Hashable, Trial] = OrderedDict()
+        self._turn = threading.Lock()
+
+    def run(
+        self, picture: Picture, task: Task, setup: Setup, region: Region, detail: float, progress: Progress
+    ) -> Trial:
+        kind = model_task(picture, task)
+        identity = kind, setup.identity()
+        key = picture.version, identity, region, detail
+        with self._turn:
+            if key not in self._kept:
+                progress(0)
+                model = self._model.get(identity, lambda: _load(kind, setup))
+                self._kept[key] = _compute(model, picture, region, detail, progress)
+            self._kept.move_to_end(key)
+            while len(self._kept) > 1 and sum(kept.size_in_bytes for kept in self._kept.values()) > _KEPT_BYTES:
+                self._kept.popitem(last=False)
+            return self._kept[key]
+
+    def close(self) -> None:
+        """Free the model and the results. A later run loads what it needs."""
+        with self._turn:
+            self._model.close()
+            self._kept.clear()
+
+
+def _load(kind: str, setup: Setup) -> Denoiser | Upscaler | RawDenoiser:
+    if kind == "upscale":
+        return Upscaler(setup.package, setup.scale, provider=setup.provider, threads=setup.threads)
+    denoiser = RawDenoiser if kind == "rawdenoise" else Denoiser
+    return denoiser(setup.package, provider=setup.provider, threads=setup.threads)
+
+
+def _compute(
+    model: Denoiser | Upscaler | RawDenoiser, picture: Picture, region: Region, detail: float, progress: Progress
+) -> Trial:
+    if isinstance(model, RawDenoiser):
+        assert isinstance(picture.content, RawPhoto)
+        raw = picture.content.excerpt(*region)
+        result = model.process(raw, progress)
+        source = raw if raw.is_bayer or raw.pattern is None else demosaiced(raw)
+        return Trial(source, result, model.provider, model.treats_excerpts_alike(raw))
+    photo, part = picture.developed, None
+    if isinstance(model, Denoiser):
+        model.options = DenoiseOptions(detail=detail)
+        # A view would keep the whole photo in memory.
+        part = _detached(photo.crop(*region))
+    return Trial(part, _detached(model.process(photo, progress, crop=region)), model.provider, model.is_local)
+
+
+def _detached(photo: Photo) -> Photo:
+    return replace(photo, pixels=photo.pixels.copy(), alpha=None if photo.alpha is None else photo.alpha.copy())
+
+
+def _blended_photo(source: Photo, result: Photo, share: float) -> Photo:
+    pixels = np.empty_like(result.pixels)
+
+    def keep(top: int, rows: Rows) -> None:
+        pixels[top:] = quantise(rows, pixels.dtype)
+
+    blending(source, share, None, keep)(0, unit_values(result.pixels))
+    return replace(result, pixels=pixels)
+
+
+def _blended_raw(source: RawPhoto, result: RawPhoto, share: float) -> RawPhoto:
+    """On the sensor's values, as in the saved file. The two may differ in their black levels."""
+    rows = np.arange(source.active.height)
+    values = source.normalised(rows)
+    values += share * (result.normalised(rows) - values)
+    dtype = source.pixels.dtype
+    return replace(source, pixels=storable(source.denormalised(rows, values), dtype).astype(dtype))

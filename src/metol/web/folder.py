@@ -1,0 +1,88 @@
+"""The opened folder. Every path that the page names passes through here, and none leads out of it."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from urllib.parse import quote, unquote_to_bytes
+
+from metol.errors import MetolError, PhotoError, UsageError
+from metol.imaging.metadata.xmp import find_sidecar
+from metol.imaging.raw.detect import RAW_SUFFIXES
+from metol.imaging.reading import PHOTO_SUFFIXES
+
+SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES
+
+
+class Outside(MetolError):
+    """A path leads out of the opened folder."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    name: str
+    is_folder: bool
+    modified: float
+
+
+class Folder:
+    """An id is a path from the root with its bytes percent-encoded, so that any name survives JSON."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = Path(os.path.realpath(root))
+
+    def id_of(self, path: Path) -> str:
+        return quote(os.fsencode("/".join(path.relative_to(self.root).parts)))
+
+    def locate(self, path_id: str) -> Path:
+        """A path that need not exist yet."""
+        try:
+            relative = PurePath(os.fsdecode(unquote_to_bytes(path_id)))
+        except UnicodeError:
+            raise UsageError("that is not the name of a file") from None
+        if relative.anchor or ".." in relative.parts or "\0" in str(relative):
+            raise Outside(f"{relative}: is outside the opened folder")
+        path = self.root / relative
+        # Results go beside their source, so a way that leads out and back in is no good either.
+        if not all(self._holds(self.root / step) for step in (relative, *relative.parents)):
+            raise Outside(f"{relative}: leads outside the opened folder")
+        return path
+
+    def photo(self, photo_id: str) -> Path:
+        path = self.locate(photo_id)
+        if path.suffix.lower() not in SUFFIXES or not path.is_file():
+            raise PhotoError(f"{path}: no such photo")
+        if (sidecar := find_sidecar(path)) and not self._holds(sidecar):
+            raise Outside(f"{path}: its sidecar leads outside the opened folder")
+        return path
+
+    def entries(self, folder_id: str) -> list[Entry]:
+        """Subfolders and photos in natural order, by their names alone: no file is opened."""
+        return sorted(self._scan(self.locate(folder_id)), key=lambda entry: _natural_order(entry.name))
+
+    def shorten(self, message: str) -> str:
+        """With paths as the page shows them."""
+        return re.sub(rf"(?<!\S){re.escape(os.path.join(self.root, ''))}", "", message)  # noqa: PTH118
+
+    def _scan(self, folder: Path) -> Iterator[Entry]:
+        with os.scandir(folder) as listing:
+            for entry in listing:
+                path = folder / entry.name
+                with suppress(OSError):
+                    wanted = entry.is_dir() or (entry.is_file() and path.suffix.lower() in SUFFIXES)
+                    if wanted and entry.name[0] != "." and (not entry.is_symlink() or self._holds(path)):
+                        yield Entry(self.id_of(path), entry.name, entry.is_dir(), entry.stat().st_mtime)
+
+    def _holds(self, path: Path) -> bool:
+        """A loop of links counts as outside: `realpath` gives up there, and may leave a later link unfollowed."""
+        try:
+            return Path(os.path.realpath(path, strict=os.path.lexists(path))).is_relative_to(self.root)
+        except OSError:
+            return False
+
+
+def _natural_order(name: str) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name.casefold()))]

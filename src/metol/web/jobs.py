@@ -1,0 +1,98 @@
+"""Work that outlasts a request: batches and downloads. The page asks how it is going."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal
+
+from metol.errors import Cancelled, MetolError
+
+State = Literal["waiting", "running", "done", "cancelled", "failed"]
+
+
+def explained(error: Exception) -> str:
+    """Whatever went wrong, as one line."""
+    if isinstance(error, MetolError):
+        return " ".join(str(error).splitlines())
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    logging.getLogger("metol").error("unexpected failure", exc_info=error)
+    return f"unexpected {type(error).__name__}: {error}"
+
+
+class Job:
+    def __init__(self, **facts: Any) -> None:
+        self.id = secrets.token_hex(8)
+        self.state: State = "waiting"
+        self._facts = facts
+        self._cancelled = threading.Event()
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("waiting", "running")
+
+    def report(self, **facts: Any) -> None:
+        """Replace some of what the page is told."""
+        self._facts = self._facts | facts
+
+    def stop_if_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled("cancelled")
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def as_dict(self) -> dict[str, Any]:
+        stopping = self._cancelled.is_set() and not self.is_over
+        state = "cancelled" if stopping and self.state == "waiting" else self.state
+        return {"id": self.id, "state": state, "stopping": stopping} | self._facts
+
+    def run(self, work: Callable[["Job"], None]) -> None:
+        try:
+            self.stop_if_cancelled()
+            self.state = "running"
+            work(self)
+        except Cancelled:
+            self.state = "cancelled"
+        except Exception as error:
+            self.report(error=explained(error))
+            self.state = "failed"
+        else:
+            self.state = "done"
+
+
+class Jobs:
+    """Runs jobs one after another, and remembers them until they are cleared."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[str, Job] = {}
+        self._worker = ThreadPoolExecutor(1)
+
+    def add(self, job: Job, work: Callable[[Job], None]) -> str:
+        self._jobs[job.id] = job
+        self._worker.submit(job.run, work)
+        return job.id
+
+    def as_dicts(self) -> list[dict[str, Any]]:
+        return [job.as_dict() for job in list(self._jobs.values())]
+
+    def cancel(self, job_id: str) -> None:
+        if job := self._jobs.get(job_id):
+            job.cancel()
+
+    def cancel_all(self) -> None:
+        for job in list(self._jobs.values()):
+            job.cancel()
+
+    def clear_finished(self) -> None:
+        for job in self.as_dicts():
+            if job["state"] not in ("waiting", "running"):
+                self._jobs.pop(job["id"], None)
+
+    def close(self) -> None:
+        self.cancel_all()
+        self._worker.shutdown()

@@ -1,0 +1,142 @@
+"""The queue. Saving one photo is a batch of one, so the page writes what the command line would."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from metol.batch.report import BatchProgress, Outcome, failure
+from metol.batch.run import denoise_files, upscale_files
+from metol.errors import PhotoError
+from metol.imaging.raw.detect import is_raw
+from metol.store.package import Package
+from metol.tasks.trial import Task
+from metol.web.answers import as_json
+from metol.web.folder import Folder, Outside
+from metol.web.jobs import Job
+from metol.web.routes.restore import Percent
+from metol.web.studio import Studio, TheStudio
+
+router = APIRouter()
+
+_LATEST_RESULTS = 5
+
+
+class Order(BaseModel):
+    photos: list[str] = Field(min_length=1)
+    task: Task = "denoise"
+    models: dict[str, str] = {}
+    """By model task. The active model serves one that is not named."""
+    strength: Percent = 100
+    detail: Percent = 0
+    scale: int = 2
+    format: str = "tiff"
+    subfolder: str = ""
+    """Within the opened folder. Without one, each result goes beside its source."""
+    min_iso: int | None = None
+    min_rating: int | None = None
+
+
+@router.post("/batches")
+def start(studio: TheStudio, order: Order) -> Response:
+    output = studio.folder.locate(quote(order.subfolder, errors="replace")) if order.subfolder else None
+    for photo in order.photos:
+        studio.folder.locate(photo)
+    look = {"scale": order.scale} if order.task == "upscale" else {"strength": order.strength, "detail": order.detail}
+    run = partial(
+        upscale_files if order.task == "upscale" else denoise_files,
+        # The slash makes it a folder, whatever its name looks like.
+        output=output and f"{output}/",
+        format=order.format,
+        min_iso=order.min_iso,
+        min_rating=order.min_rating,
+        provider=studio.provider,
+        threads=studio.threads,
+        **look,
+    )
+    ids = []
+    for model, photos in _by_model(studio, order):
+        job = Job(task=order.task, look=look, total=len(photos), first=studio.folder.locate(photos[0]).name)
+        ids.append(studio.batches.add(job, partial(_work, studio.folder, photos, partial(run, model=model))))
+    return as_json({"ids": ids})
+
+
+@router.get("/jobs")
+def list_jobs(studio: TheStudio) -> Response:
+    return as_json({"batches": studio.batches.as_dicts(), "downloads": studio.downloads.as_dicts()})
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel(studio: TheStudio, job_id: str) -> Response:
+    studio.batches.cancel(job_id)
+    studio.downloads.cancel(job_id)
+    return as_json({})
+
+
+@router.post("/batches/clear")
+def clear(studio: TheStudio) -> Response:
+    studio.batches.clear_finished()
+    return as_json({})
+
+
+def _by_model(studio: Studio, order: Order) -> list[tuple[Package | None, list[str]]]:
+    """A batch takes one named model, so raws and developed photos part ways if each kind has its own."""
+    kinds: dict[str, list[str]] = {}
+    for photo in order.photos:
+        for_raws = order.task == "denoise" and is_raw(studio.folder.locate(photo))
+        kinds.setdefault("rawdenoise" if for_raws else order.task, []).append(photo)
+    packages = {task: studio.package(order.models.get(task), task) for task in kinds}
+    named = [packages[task] for task in kinds if order.models.get(task)]
+    if len(named) > 1:
+        return [(packages[task], photos) for task, photos in kinds.items()]
+    return [(named[0] if named else None, order.photos)]
+
+
+def _work(folder: Folder, photos: list[str], run: Callable[..., object], job: Job) -> None:
+    tally, paths = _Tally(folder, job), []
+    for photo in photos:  # Only now, since the job may have waited for long.
+        try:
+            paths.append(folder.photo(photo))
+        except (PhotoError, Outside) as error:
+            tally.add(failure(folder.locate(photo), error))
+    if paths:
+        run(paths, progress=tally)
+
+
+class _Tally:
+    """Tells a job what its batch reports."""
+
+    def __init__(self, folder: Folder, job: Job) -> None:
+        self._folder, self._job = folder, job
+        self._counts: Counter[str] = Counter()
+        self._results: list[str] = []
+        self._problems: list[dict[str, Any]] = []
+
+    def __call__(self, progress: BatchProgress) -> None:
+        current = progress.current and progress.current.name
+        self._job.report(
+            share=progress.share, seconds_left=progress.seconds_left, current=current, provider=progress.provider
+        )
+        if progress.outcome:
+            self.add(progress.outcome)
+        # A result that was being written when the user cancelled still has to be counted.
+        if progress.outcome is None or progress.outcome.status != "done":
+            self._job.stop_if_cancelled()
+
+    def add(self, outcome: Outcome) -> None:
+        self._counts[outcome.status] += 1
+        if outcome.status == "done" and outcome.target:
+            self._results.append(self._shown(outcome.target))
+        else:
+            self._problems.append({"status": outcome.status, "reason": self._folder.shorten(outcome.reason)})
+        self._job.report(
+            counts=dict(self._counts), results=self._results[-_LATEST_RESULTS:], problems=list(self._problems)
+        )
+
+    def _shown(self, path: Path) -> str:
+        return str(path.relative_to(self._folder.root))

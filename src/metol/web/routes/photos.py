@@ -1,0 +1,92 @@
+"""Browsing the folder, and adding photos to it."""
+
+import asyncio
+import base64
+from pathlib import Path, PurePath
+
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from metol.batch.naming import Names
+from metol.errors import Cancelled, MetolError, PhotoError, UsageError
+from metol.files import atomic_write
+from metol.imaging.raw.detect import RAW_SUFFIXES, is_raw
+from metol.imaging.reading import photo_format
+from metol.web import guard
+from metol.web.answers import as_json
+from metol.web.folder import SUFFIXES
+from metol.web.studio import TheStudio
+
+router = APIRouter()
+# Two uploads of one name must not both find it free.
+_uploading = asyncio.Lock()
+
+
+@router.get("/folder")
+def list_folder(studio: TheStudio, folder: str = "") -> Response:
+    root, path = studio.folder.root, studio.folder.locate(folder)
+    entries = studio.folder.entries(folder)
+    trail = [step for step in (*reversed(path.parents), path) if step.is_relative_to(root)]
+    return as_json(
+        {
+            "trail": [{"id": studio.folder.id_of(step), "name": step.name or str(step)} for step in trail],
+            "folders": [vars(entry) for entry in entries if entry.is_folder],
+            "photos": [vars(entry) for entry in entries if not entry.is_folder],
+            "suffixes": sorted(SUFFIXES),
+            "upload_limit": guard.MAX_UPLOAD_BYTES,
+        }
+    )
+
+
+@router.get("/card")
+def card(studio: TheStudio, photo: str) -> Response:
+    """A photo that cannot be shown is an ordinary part of a folder, so it gets a card too."""
+    studio.folder.locate(photo)
+    try:
+        found = studio.browser.card(studio.folder.photo(photo))
+    except MetolError as error:
+        return as_json({"problem": studio.folder.shorten(str(error))})
+    return as_json(
+        {
+            "thumbnail": found.thumbnail and f"data:image/jpeg;base64,{base64.b64encode(found.thumbnail).decode()}",
+            "problem": found.problem and studio.folder.shorten(found.problem),
+            "raw": found.facts.raw,
+            "iso": found.facts.iso,
+            "rating": found.facts.rating,
+            "made_by": found.facts.made_by,
+        }
+    )
+
+
+@router.put("/upload")
+async def upload(studio: TheStudio, request: Request, name: str, folder: str = "") -> Response:
+    if PurePath(name).name != name or name.startswith(".") or not set(name).isdisjoint("\\\0"):
+        raise UsageError(f"{name}: is not a plain file name")
+    if PurePath(name).suffix.lower() not in SUFFIXES:
+        raise UsageError(f"{name}: is not a photo or a raw, by its extension")
+    async with _uploading:
+        target = Names([], overwrite=False).take_free(studio.folder.locate(folder) / name)
+        try:
+            with atomic_write(target) as partial:
+                await _receive(request, partial)
+                _require_photo(partial, name)
+        except OSError as error:
+            raise PhotoError(f"{target}: cannot be written: {error.strerror}") from None
+    return as_json({"id": studio.folder.id_of(target), "name": target.name})
+
+
+async def _receive(request: Request, path: Path) -> None:
+    try:
+        with path.open("xb") as file:
+            async for chunk in request.stream():
+                await run_in_threadpool(file.write, chunk)
+    except ClientDisconnect:
+        raise Cancelled("the upload was broken off") from None
+
+
+def _require_photo(path: Path, name: str) -> None:
+    # Some raws have no signature, and only their extension tells.
+    named_raw = PurePath(name).suffix.lower() in RAW_SUFFIXES and path.stat().st_size > 0
+    if not (named_raw or photo_format(path) or is_raw(path)):
+        raise PhotoError(f"{name}: not a photo in a known format")

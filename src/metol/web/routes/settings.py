@@ -1,0 +1,108 @@
+"""Settings, models and providers. All are read afresh each time, so no change needs a restart."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel
+
+from metol.errors import DownloadError, ModelError
+from metol.runtime.providers.survey import survey
+from metol.store.catalogue import CATALOGUE
+from metol.store.installing import install_model
+from metol.store.listing import ModelInfo, list_models
+from metol.store.managing import remove_model, update_models, use_model
+from metol.store.settings import load_settings
+from metol.store.settings_editing import set_setting
+from metol.store.transfer import ByteProgress
+from metol.web.answers import as_json
+from metol.web.jobs import Job
+from metol.web.studio import TheStudio
+
+router = APIRouter()
+
+
+class Change(BaseModel):
+    """The other settings name folders and servers, and are left to the command line."""
+
+    key: Literal["enabled", "downloads", "provider", "threads"]
+    value: bool | int | str
+
+
+class ModelAction(BaseModel):
+    id: str
+    action: Literal["install", "update", "activate", "remove"]
+
+
+@router.get("/settings")
+def read_settings(studio: TheStudio) -> Response:
+    settings = load_settings()
+    switches = {"enabled": settings.enabled, "downloads": settings.downloads}
+    running = {"provider": studio.provider or settings.provider, "threads": studio.threads or settings.threads}
+    return as_json(switches | running)
+
+
+@router.post("/settings")
+def change_setting(studio: TheStudio, change: Change) -> Response:
+    set_setting(change.key, change.value)
+    match change.key, change.value:
+        case "provider", _:
+            studio.provider = None
+        case "threads", _:
+            studio.threads = None
+        case "enabled", False:
+            studio.rest()
+        case "downloads", False:
+            studio.downloads.cancel_all()
+    return read_settings(studio)
+
+
+@router.get("/providers")
+def list_providers(refresh: bool = False) -> Response:
+    settings = load_settings()
+    settings.require_enabled()
+    return as_json([asdict(status) for status in survey(settings.device_ids, refresh=refresh)])
+
+
+@router.get("/models")
+def read_models(check: bool = False) -> Response:
+    if check:
+        load_settings().require_downloads()
+    return as_json(asdict(list_models(check=check)))
+
+
+@router.post("/models")
+def act_on_model(studio: TheStudio, asked: ModelAction) -> Response:
+    # Only what is listed: installing would also take a path or an address.
+    model = next((listed for listed in list_models().models if listed.id == asked.id), None)
+    if model is None:
+        raise ModelError(f"{asked.id}: no such model")
+    if asked.action == "activate":
+        use_model(model.id)
+    elif asked.action == "remove":
+        remove_model(model.id)
+    else:
+        load_settings().require_downloads()
+        fetch = _install if asked.action == "install" else _update
+        job = Job(model=model.id, name=model.name, action=asked.action)
+        studio.downloads.add(job, lambda running: fetch(model, _progress_of(running)))
+    return as_json({})
+
+
+def _install(model: ModelInfo, progress: ByteProgress) -> None:
+    install_model(model.id, repository=None if model.id in CATALOGUE else model.origin, progress=progress)
+
+
+def _update(model: ModelInfo, progress: ByteProgress) -> None:
+    (update,) = update_models([model.id], progress=progress)
+    if update.outcome in ("failed", "kept"):
+        raise DownloadError(update.message)
+
+
+def _progress_of(job: Job) -> Callable[[int, int], None]:
+    def progress(done: int, total: int) -> None:
+        job.stop_if_cancelled()
+        job.report(done_bytes=done, total_bytes=total)
+
+    return progress

@@ -1,0 +1,71 @@
+// Builds elements. Strings only ever become text, so no name or message can turn into markup.
+
+export const byId = (id) => document.getElementById(id);
+
+/** Properties with a hyphen, and `role`, are attributes. Children that are null or false are left out. */
+export function element(tag, properties = {}, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.includes("-") || name === "role") made.setAttribute(name, value);
+    else made[name] = value;
+  }
+  fill(made, ...children);
+  return made;
+}
+
+export function fill(parent, ...children) {
+  parent.replaceChildren(...children.flat().filter((child) => child || child === 0));
+}
+
+export const button = (label, onclick, properties = {}) => element("button", { onclick, ...properties }, label);
+export const tag = (label, tone = "") => element("span", { className: `tag ${tone}` }, label);
+export const spinner = () => element("span", { className: "spinner" });
+
+/** Cover a view with an empty, loading or error state. Null uncovers it. */
+export function showNotice(host, notice) {
+  host.hidden = !notice;
+  if (!notice) return;
+  const { title, text, action, busy, alarm } = notice;
+  host.setAttribute("role", alarm ? "alert" : "status");
+  fill(
+    host,
+    busy && spinner(),
+    alarm && element("span", { className: "alarm", "aria-hidden": true }, "!"),
+    element("h2", {}, title),
+    text && element("p", {}, text),
+    action,
+  );
+}
+
+/** A short status over a photo. Null hides it. */
+export function showPill(host, text, busy = false) {
+  host.hidden = !text;
+  if (text && host.textContent !== text) fill(host, busy && spinner(), text);
+}
+
+export function toast(message, tone = "") {
+  const shown = element("p", { className: `toast ${tone}`, onclick: () => shown.remove() }, message);
+  const host = byId("toasts");
+  host.append(shown);
+  if (host.children.length > 4) host.firstChild.remove();
+  setTimeout(() => shown.remove(), tone === "bad" ? 10000 : 4000);
+}
+
+/** Wrap a handler so that its failure is told to the user. */
+export const telling = (handler) => async (...given) => {
+  try {
+    return await handler(...given);
+  } catch (error) {
+    toast(error.message, "bad");
+  }
+};
+
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function megabytes(bytes) {
+  return `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
+}
+
+export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);

@@ -1,0 +1,89 @@
+// Switches, models and providers.
+
+import { get, post } from "../api.js";
+import { showOptions } from "../controls.js";
+import { byId, counted, element, fill, spinner, tag, telling, toast } from "../dom.js";
+import { pollJobs, refreshSettings, reloadSettings } from "../jobs.js";
+import { state, update, watch } from "../state.js";
+import { downloadsKey, showModels } from "./models.js";
+
+const STATES = { works: ["Works", "good"], fails: ["Fails", "bad"], "not installed": ["Not installed", ""] };
+let providers = null;
+let probing = false;
+let shownModels;
+
+const row = (...children) => element("div", { className: "setting" }, element("div", {}, ...children));
+
+function providerRow({ name, title, state: outcome, detail, install }) {
+  const commands = install.map((line) => element("code", {}, line));
+  const advice = install.length > 0 && element("details", {}, element("summary", {}, "How to get it"), commands);
+  const made = row(element("b", {}, title), element("small", {}, `${name} · ${detail}`), advice);
+  made.append(tag(...STATES[outcome]));
+  return made;
+}
+
+async function probe(refresh = false) {
+  const host = byId("providers");
+  probing = true;
+  show();
+  fill(host, row(spinner(), " Trying each provider on a small network…"));
+  try {
+    providers = await get("providers", { refresh });
+    const elsewhere = providers.filter((provider) => !STATES[provider.state]).map(({ title }) => title);
+    const rest = elsewhere.length > 0 && row(element("small", {}, `For other systems: ${elsewhere.join(", ")}`));
+    fill(host, providers.filter((provider) => STATES[provider.state]).map(providerRow), rest);
+  } catch (error) {
+    providers = [];
+    fill(host, row(element("span", { className: "bad" }, error.message)));
+  }
+  probing = false;
+  show();
+}
+
+function providerChoices(chosen) {
+  const usable = (providers ?? []).filter(({ name, state: outcome }) => outcome === "works" || name === chosen);
+  const choices = [["auto", "Automatic"], ...usable.map(({ name, title }) => [name, title])];
+  return choices.some(([name]) => name === chosen) ? choices : [...choices, [chosen, chosen]];
+}
+
+function show() {
+  const { settings } = state;
+  if (state.view !== "settings" || !settings) return;
+  byId("enabled").checked = settings.enabled;
+  byId("downloads").checked = settings.downloads;
+  if (document.activeElement !== byId("threads")) byId("threads").value = settings.threads ?? "";
+  showOptions(byId("provider"), settings.provider, providerChoices(settings.provider));
+  byId("check-updates").disabled = !(settings.enabled && settings.downloads);
+  byId("probe").disabled = probing || !settings.enabled;
+  const models = JSON.stringify([settings, state.listing, downloadsKey()]);
+  if (models !== shownModels) showModels(byId("models"));
+  shownModels = models;
+  if (providers || probing) return;
+  if (settings.enabled) probe();
+  else fill(byId("providers"), row(element("small", {}, "Nothing is probed while Metol is off.")));
+}
+
+async function change(key, value) {
+  await telling(async () => update({ settings: await post("settings", { key, value }) }))();
+  show();
+  await pollJobs();
+}
+
+const checkForUpdates = telling(async () => {
+  const control = byId("check-updates");
+  const label = control.textContent;
+  control.textContent = "Checking…";
+  await refreshSettings(true).finally(() => (control.textContent = label));
+  const count = state.listing.models.filter((model) => model.state.startsWith("update")).length;
+  if (!state.listing.failed_checks.length) toast(count ? `Found ${counted(count, "update")}` : "No updates");
+});
+
+export function startSettings() {
+  watch(["view", "settings", "listing", "downloads"], show);
+  watch(["view"], () => state.view === "settings" && reloadSettings());
+  for (const key of ["enabled", "downloads"]) byId(key).onchange = ({ target }) => change(key, target.checked);
+  byId("provider").onchange = ({ target }) => change("provider", target.value);
+  byId("threads").onchange = ({ target }) => change("threads", Number(target.value));
+  byId("check-updates").onclick = checkForUpdates;
+  byId("probe").onclick = () => probe(true);
+}

@@ -1,0 +1,65 @@
+"""All that one launch of the page holds."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from metol.batch.browsing import Browser
+from metol.imaging.picture import Picture
+from metol.store.discovery import find_model
+from metol.store.manifest import is_valid_id
+from metol.store.package import Package
+from metol.store.resolve import not_installed, resolve_model
+from metol.store.settings import load_settings
+from metol.tasks.keeping import Setup
+from metol.tasks.trial import Trials
+from metol.web.folder import Folder, Outside
+from metol.web.jobs import Jobs
+from metol.web.selections import Selections
+
+
+class Studio:
+    def __init__(self, folder: Folder, provider: str | None, threads: int | None) -> None:
+        self.folder = folder
+        # From the command line. Each holds until its setting is changed on the page.
+        self.provider, self.threads = provider, threads
+        self.browser, self.trials, self.selections = Browser(), Trials(), Selections()
+        self.batches, self.downloads = Jobs(), Jobs()
+
+    def picture(self, photo_id: str) -> Picture:
+        return self.browser.open(self.folder.photo(photo_id))
+
+    def package(self, model_id: str | None, task: str) -> Package:
+        """An installed model, or the active one. Unlike the command line, the page cannot name a path."""
+        if not model_id:
+            return resolve_model(None, task)
+        if not is_valid_id(model_id):
+            raise Outside(f"{model_id}: the page takes only the id of an installed model")
+        settings = load_settings()
+        if (found := find_model(model_id, settings)) is None:
+            raise not_installed(model_id, settings)
+        return resolve_model(found.package, task)
+
+    def setup(self, model_id: str | None, task: str, scale: int | None = None) -> Setup:
+        return Setup(self.package(model_id, task), self.provider, self.threads, scale)
+
+    def rest(self) -> None:
+        """Stop all work, and free the models."""
+        self.batches.cancel_all()
+        self.downloads.cancel_all()
+        self.trials.close()
+        self.selections.close()
+
+    def close(self) -> None:
+        self.rest()
+        self.browser.close()
+        self.batches.close()
+        self.downloads.close()
+
+
+async def _studio_of(request: Request) -> Studio:
+    studio: Studio = request.app.state.studio
+    return studio
+
+
+TheStudio = Annotated[Studio, Depends(_studio_of)]

@@ -1,0 +1,142 @@
+-- One action on a selection, from the first export to the last import. One Metol process serves all of it.
+
+local dt = require "darktable"
+local library = require "metol.library"
+local Worker = require "metol.worker"
+
+local POLL_MILLISECONDS = 200
+-- Enough that darktable develops the next photo while Metol works. A whole shoot's exports would fill a disk.
+local EXPORTS_AT_ONCE = 2
+
+local Batch = {}
+Batch.__index = Batch
+
+-- `action` has `id`, `label` and `exports`. `setting` is a whole number, which no locale writes differently.
+function Batch.new(action, setting, images)
+  local photos, seen = {}, {}
+  for _, image in ipairs(images) do
+    local path = library.path_of(image)
+    -- Duplicates differ in their edits, but share one raw.
+    if action.exports or not seen[path] then
+      table.insert(photos, { id = image.id, path = path })
+    end
+    seen[path] = true
+  end
+  local batch = { action = action, setting = setting, photos = photos, failures = {}, skips = {} }
+  batch.sent, batch.done, batch.kept, batch.share = 0, 0, 0, 0
+  return setmetatable(batch, Batch)
+end
+
+function Batch:settled()
+  return self.done + self.kept + #self.failures + #self.skips
+end
+
+function Batch:cancel()
+  self.cancelled = true
+end
+
+function Batch:export_path(number)
+  return ("%s/%d.tif"):format(self.export_folder, number)
+end
+
+local on_reply = {}
+
+function on_reply:ready(export_folder)
+  self.export_folder = export_folder
+end
+
+function on_reply:progress(thousandths, seconds_left)
+  self.share, self.seconds_left = tonumber(thousandths) / 1000, tonumber(seconds_left)
+end
+
+function on_reply:result(number, path, kind)
+  local source = dt.database.get_image(self.photos[tonumber(number)].id)
+  local adopted, problem = pcall(library.adopt, path, source, kind == "done")
+  if adopted then
+    self[kind] = self[kind] + 1
+  else
+    table.insert(self.failures, ("%s: was written, but darktable cannot import it: %s"):format(path, problem))
+  end
+end
+
+function on_reply:failed(reason)
+  table.insert(self.failures, reason)
+end
+
+function on_reply:skipped(reason)
+  table.insert(self.skips, reason)
+end
+
+function on_reply:finished(problem)
+  self.finished, self.problem = true, problem
+end
+
+function on_reply:exited()
+  self.exited = true
+  if not self.finished then
+    self.problem = ("Metol ended early: %s (see %s)"):format(Worker.last_words(), Worker.LOG)
+  end
+end
+
+function Batch:can_send()
+  if self.cancelled or self.finished or self.exited or not self.export_folder or self.sent == #self.photos then
+    return false
+  end
+  return not self.action.exports or self.sent - self:settled() < EXPORTS_AT_ONCE
+end
+
+function Batch:send_next(worker)
+  self.sent = self.sent + 1
+  local photo = self.photos[self.sent]
+  local image = self.action.exports and dt.database.get_image(photo.id)
+  if image then
+    library.export(image, self:export_path(self.sent))
+  end
+  worker:send("photo", photo.path)
+end
+
+function Batch:converse(on_change)
+  local worker <close> = Worker.start()
+  worker:send("begin", Worker.PROTOCOL, self.action.id, self.setting, #self.photos)
+  local told_to_stop = false
+  while not (self.exited or dt.control.ending) do
+    while self:can_send() do
+      self:send_next(worker)
+      if self.action.exports then
+        break -- An export takes seconds, in which the user may have cancelled.
+      end
+    end
+    dt.control.sleep(POLL_MILLISECONDS)
+    if self.cancelled and not told_to_stop then
+      worker:send("stop")
+      told_to_stop = true
+    end
+    for _, reply in ipairs(worker:receive()) do
+      if on_reply[reply[1]] and not dt.control.ending then
+        on_reply[reply[1]](self, table.unpack(reply, 2))
+      end
+    end
+    on_change()
+  end
+end
+
+-- Metol clears up after itself, unless it was killed.
+function Batch:remove_exports()
+  if self.export_folder then
+    for number = math.max(1, self.sent - EXPORTS_AT_ONCE + 1), self.sent do
+      os.remove(self:export_path(number))
+    end
+    os.remove(self.export_folder)
+  end
+end
+
+-- Returns when all is over, and lets other scripts run meanwhile. A fault of the whole batch is left in `problem`.
+function Batch:run(on_change)
+  local conversed, problem = pcall(self.converse, self, on_change)
+  if not conversed then
+    self.problem = tostring(problem)
+  end
+  self:remove_exports()
+end
+
+return Batch

@@ -1,0 +1,193 @@
+-- The module in the lighttable, its shortcuts, and the queue of batches behind them.
+
+local dt = require "darktable"
+local Batch = require "metol.batch"
+
+local DEFAULT_STRENGTH = 100
+
+local panel = { buttons = {} }
+local queue = {}
+local faults = {}
+
+local function remembered(name, default)
+  return tonumber(dt.preferences.read("metol", name, "string")) or default
+end
+
+local function remember(name, value)
+  dt.preferences.write("metol", name, "string", tostring(value))
+  return value
+end
+
+local function strength()
+  return remember("strength", math.floor(panel.strength.value + 0.5))
+end
+
+local function scale()
+  return remember("scale", panel.scale.selected == 2 and 4 or 2)
+end
+
+local ACTIONS = {
+  {
+    id = "rawdenoise", label = "raw denoise", setting = strength, exports = false,
+    tooltip = "denoise the sensor data of the selected raws into DNGs, before any editing",
+  },
+  {
+    id = "denoise", label = "denoise", setting = strength, exports = true,
+    tooltip = "denoise the current edit of the selected images into 16-bit TIFFs",
+  },
+  {
+    id = "upscale", label = "upscale", setting = scale, exports = true,
+    tooltip = "enlarge the current edit of the selected images into 16-bit TIFFs",
+  },
+}
+
+local function progress_text(batch)
+  if batch.cancelled then
+    return "stopping"
+  end
+  local text = ("%s: %d of %d"):format(batch.action.label, batch:settled(), #batch.photos)
+  if batch.seconds_left then
+    local minutes = batch.seconds_left // 60
+    text = text .. (minutes >= 2 and (", %d min left"):format(minutes) or (", %d s left"):format(batch.seconds_left))
+  end
+  return #queue > 1 and ("%s (%d more queued)"):format(text, #queue - 1) or text
+end
+
+local function summary(batch)
+  local parts = { batch.done .. " done" }
+  local others = {
+    { batch.kept, "up to date" },
+    { #batch.skips, "skipped" },
+    { #batch.failures, "failed" },
+    { #batch.photos - batch:settled(), "not done" },
+  }
+  for _, other in ipairs(others) do
+    if other[1] > 0 then
+      table.insert(parts, other[1] .. " " .. other[2])
+    end
+  end
+  return batch.action.label .. ": " .. table.concat(parts, ", ")
+end
+
+local function show_faults()
+  local text = table.concat(faults, "\n\n")
+  -- GTK drops a text that is not UTF-8, as a file's name need not be.
+  panel.faults.text = utf8.len(text) and text or (text:gsub("[\128-\255]", "?"))
+  panel.faults.visible = #faults > 0
+end
+
+local function cancel()
+  for index = #queue, 2, -1 do
+    queue[index] = nil
+  end
+  if queue[1] then
+    queue[1]:cancel()
+  end
+end
+
+local function run(batch)
+  local job = dt.gui.create_job(("Metol: %s (%d)"):format(batch.action.label, #batch.photos), true, cancel)
+  local listed = 0
+  batch:run(function()
+    if dt.control.ending then
+      return
+    end
+    job.percent = batch.share
+    panel.status.label = progress_text(batch)
+    if #batch.failures > listed then
+      table.move(batch.failures, listed + 1, #batch.failures, #faults + 1, faults)
+      listed = #batch.failures
+      show_faults()
+    end
+  end)
+  if dt.control.ending then
+    return
+  end
+  job.valid = false
+  faults[#faults + 1] = batch.problem
+  -- A selection of raw and JPEG pairs skips hundreds for one reason.
+  if #batch.skips > 0 then
+    local more = #batch.skips > 1 and (" (and %d more)"):format(#batch.skips - 1) or ""
+    table.insert(faults, "skipped " .. batch.skips[1] .. more)
+  end
+  show_faults()
+  panel.status.label = summary(batch)
+  local went_wrong = batch.problem or #batch.failures > 0
+  dt.print("Metol " .. summary(batch) .. (went_wrong and "; the module says why" or ""))
+end
+
+local function work_through_queue()
+  faults = {}
+  show_faults()
+  panel.cancel.sensitive = true
+  while queue[1] do
+    run(queue[1])
+    if dt.control.ending then
+      return
+    end
+    table.remove(queue, 1)
+  end
+  panel.cancel.sensitive = false
+end
+
+local function start(action)
+  local images = dt.gui.action_images
+  if #images == 0 then
+    dt.print("Metol: select some images first")
+  elseif action.exports and dt.gui.current_view().id == "darkroom" then
+    -- An export reads the edit from the library, where the darkroom may not have put it yet.
+    dt.print("Metol: leave the darkroom first, so that the edit is saved")
+  else
+    table.insert(queue, Batch.new(action, action.setting(), images))
+    if #queue == 1 then
+      dt.control.dispatch(work_through_queue)
+    end
+  end
+end
+
+local function build()
+  panel.strength = dt.new_widget("slider") {
+    label = "strength", tooltip = "of both kinds of denoising: blends from the source, at 0, to the result",
+    hard_min = 0, hard_max = 100, soft_min = 0, soft_max = 100, step = 5, digits = 0,
+  }
+  panel.strength.value = remembered("strength", DEFAULT_STRENGTH)
+  panel.scale = dt.new_widget("combobox") { label = "scale", tooltip = "how many times as wide", "2×", "4×" }
+  panel.scale.selected = remembered("scale", 2) == 4 and 2 or 1
+  for _, action in ipairs(ACTIONS) do
+    panel.buttons[action.id] = dt.new_widget("button") {
+      label = action.label, tooltip = action.tooltip, clicked_callback = function() start(action) end,
+    }
+  end
+  panel.cancel = dt.new_widget("button") {
+    label = "cancel", tooltip = "stop, and keep the results so far", sensitive = false, clicked_callback = cancel,
+  }
+  panel.status = dt.new_widget("label") { label = "", ellipsize = "end" }
+  panel.faults = dt.new_widget("text_view") { editable = false }
+  return dt.new_widget("box") {
+    orientation = "vertical",
+    reset_callback = function() panel.strength.value, panel.scale.selected = DEFAULT_STRENGTH, 1 end,
+    panel.strength, panel.buttons.rawdenoise, panel.buttons.denoise,
+    panel.scale, panel.buttons.upscale,
+    panel.cancel, panel.status, panel.faults,
+  }
+end
+
+function panel.install()
+  local box, registered = build(), false
+  local function register(view)
+    if view.id == "lighttable" and not registered then
+      registered = true
+      local place = { [dt.gui.views.lighttable] = { "DT_UI_CONTAINER_PANEL_RIGHT_CENTER", 100 } }
+      dt.register_lib("metol", "Metol", true, true, place, box, show_faults, nil)
+      show_faults()
+    end
+  end
+  -- Started with a file's name, darktable opens in the darkroom, where a lighttable module cannot be added.
+  dt.register_event("metol", "view-changed", function(_, _, view) register(view) end)
+  register(dt.gui.current_view())
+  for _, action in ipairs(ACTIONS) do
+    dt.register_event("metol " .. action.id, "shortcut", function() start(action) end, "Metol " .. action.label)
+  end
+end
+
+return panel

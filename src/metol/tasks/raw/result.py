@@ -7,6 +7,8 @@ from metol.tasks.bands import Rows, bands
 
 # Below this share of its typical size, an output's mean is mostly chance, as in a frame shot with the cap on.
 _LEAST_TELLING_MEAN = 0.05
+# A clipped site that the model puts below this share of white is a stuck pixel, not a highlight.
+_DIMMEST_HIGHLIGHT = 0.4
 
 
 class Result:
@@ -26,7 +28,7 @@ class Result:
         counts = raw.denormalised(np.arange(top, top + len(values)), values)
         if self._share != 1:
             counts = source + self._share * (counts - source)
-        kept = source >= self._clipping
+        kept = (source >= self._clipping) & (values > _DIMMEST_HIGHLIGHT)
         if raw.levels.dead_value is not None:
             kept |= source == raw.levels.dead_value
         np.copyto(counts, source, where=kept)

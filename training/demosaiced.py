@@ -12,9 +12,8 @@ from training import sensor
 from training.pairs import Pair
 from training.scenes import Scenes
 
-XTRANS = np.array(
-    [["RGB".index(colour) for colour in row] for row in "GGRGGB GGBGGR BRGRBG GGBGGR GGRGGB RBGBRG".split()]
-)
+XTRANS_ROWS = ["GGRGGB", "GGBGGR", "BRGRBG", "GGBGGR", "GGRGGB", "RBGBRG"]
+XTRANS = np.array([["RGB".index(colour) for colour in row] for row in XTRANS_ROWS])
 BAYER = np.array([[0, 1], [1, 2]])
 # LibRaw refuses small X-Trans files, so scenes are demosaiced together, as a square sheet.
 SCENES_PER_SIDE = 5

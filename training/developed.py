@@ -64,6 +64,15 @@ def process_in_camera(noise: torch.Tensor, random: np.random.Generator) -> torch
     return luma + chroma * random.uniform(0.6, 1.1)
 
 
+def spare_edges(noise: torch.Tensor, photo: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
+    """Weaken noise in flat areas only, as a camera's own noise reduction does."""
+    luma = (photo * optics.LUMA).sum(0, keepdim=True)
+    detail = optics.blur((luma - optics.blur(luma, 2)).abs(), random.uniform(1, 2.5))
+    edges = detail / (detail + log_uniform(random, 0.005, 0.03))
+    flat = optics.blur(noise, random.uniform(0.5, 1.2)) * random.uniform(0.4, 0.9)
+    return torch.lerp(flat, noise * 1.5, edges)
+
+
 def through_camera(photo: torch.Tensor, random: np.random.Generator) -> Pair:
     """Add sensor noise to a photo and develop it. The target is the mean of many such shots."""
     curve = ToneCurve(log_uniform(random, 0.004, 0.08), random.uniform(0.1, 0.45))
@@ -77,6 +86,8 @@ def through_camera(photo: torch.Tensor, random: np.random.Generator) -> Pair:
     sites = torch.randn(SIDE, SIDE) * variance.sqrt() * optics.bayer_mask(SIDE)
     noise = optics.mix_colours(matrix, optics.demosaic(sites, random.uniform(0.5, 1)))
     noise = process_in_camera(noise, random)
+    if random.random() < 0.35:
+        noise = spare_edges(noise, photo, random)
     if random.random() < 0.2:
         noise = optics.stretch(noise, random.uniform(1, 1.7))
 
@@ -91,7 +102,7 @@ def with_grain(photo: torch.Tensor, random: np.random.Generator) -> Pair:
     """Add noise that ignores the signal, as in scans and downsized photos."""
     noise = torch.randn_like(photo)
     if random.random() < 0.5:
-        noise = torch.lerp(noise, torch.randn(SIDE, SIDE), random.uniform(0.3, 1))
+        noise = torch.lerp(noise, torch.randn(SIDE, SIDE), random.uniform(0.2, 0.7))
     if random.random() < 0.4:
         noise = optics.blur(noise, random.uniform(0.4, 1))
     return Pair(photo + noise / noise.std() * log_uniform(random, 3, 35) / 255, photo)
@@ -102,13 +113,15 @@ def simulate(scenes: Scenes) -> Iterator[Pair]:
     random = scenes.random
     while True:
         kind = random.random()
-        if kind < 0.09:
+        if kind < 0.12:
             photo = scenes.crop(SIDE, 1 if random.random() < 0.8 else random.uniform(1, 2))
             yield Pair(photo, photo)
             continue
         zoom = log_uniform(random, 1.1, 3.6)
-        degrade = with_grain if kind < 0.18 else through_camera
+        degrade = with_grain if kind < 0.21 else through_camera
         noisy, clean, _ = degrade(regrade(scenes.crop(SIDE, zoom), random), random)
+        if random.random() < 0.04:
+            noisy, clean = (planes[1].expand(3, -1, -1) for planes in (noisy, clean))
         if random.random() < 0.6:
             quality = 100 - int(log_uniform(random, 2, 25))
             noisy = optics.jpeg(noisy, quality, int(random.integers(3)))

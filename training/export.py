@@ -21,6 +21,7 @@ ELEMENTWISE = {
     operator.sub: "Sub",
     operator.mul: "Mul",
     operator.truediv: "Div",
+    "clamp": "Clip",
     "abs": "Abs",
     "sqrt": "Sqrt",
     "relu_": "Relu",
@@ -38,8 +39,12 @@ class GraphWriter:
     def write(self, call: fx.Node) -> None:
         """Append the operator that does what `call` does."""
         inputs, attributes = [call.args[0].name], {}
-        if call.op == "call_module":
-            layer = self.network.get_submodule(call.target)
+        layer = self.network.get_submodule(call.target) if call.op == "call_module" else None
+        if isinstance(layer, nn.AvgPool2d):
+            kind = "AveragePool"
+            attributes = {"kernel_shape": [layer.kernel_size] * 2, "strides": [layer.stride] * 2}
+            attributes |= {"pads": [layer.padding] * 4}
+        elif layer is not None:
             kind = "ConvTranspose" if layer.transposed else "Conv"
             inputs += [self._weight(*named) for named in layer.named_parameters(call.target)]
             attributes = {"kernel_shape": layer.kernel_size, "strides": layer.stride, "pads": layer.padding * 2}
@@ -76,7 +81,7 @@ def to_onnx(network: nn.Module, channels: int) -> onnx.ModelProto:
     writer = GraphWriter(network)
     for call in calls:
         writer.write(call)
-    keeps_size = network(torch.zeros(1, channels, 8, 8)).shape[-1] == 8
+    keeps_size = network(torch.zeros(1, channels, 32, 32)).shape[-1] == 32
     output_sides = ["height", "width"] if keeps_size else ["output_height", "output_width"]
     graph = helper.make_graph(
         writer.nodes,

@@ -12,21 +12,23 @@ def mean_square(error: torch.Tensor) -> torch.Tensor:
 
 
 def denoise_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
-    """Weigh weak and strong noise alike. The floor stops flat and clean crops from dominating."""
-    floor = 0.1 * mean_square(batch.source - batch.target) + (1.3 / 255) ** 2
-    return (mean_square(output - batch.target) + floor).log().mean()
+    """Weigh weak and strong noise alike, and charge extra for leaving a photo worse than it came."""
+    before, after = mean_square(batch.source - batch.target), mean_square(output - batch.target)
+    # The floor stops flat and clean crops from dominating.
+    floor = 0.1 * before + (1.3 / 255) ** 2
+    harm = (after - before).relu() / (5 / 255) ** 2
+    return ((after + floor).log() + harm).mean()
 
 
 def raw_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
-    """Judge linear values after white balance and gamma, as they will be seen."""
+    """Weigh linear errors by the slope of white balance and gamma, as they will be seen.
 
-    def shown(linear: torch.Tensor) -> torch.Tensor:
-        balanced = linear / batch.white
-        return balanced * (balanced.abs() + 0.004) ** -0.55
-
-    target = shown(batch.target)
-    floor = 0.02 * mean_square(shown(batch.source) - target) + 1e-5
-    return (mean_square(shown(output) - target) + floor).log().mean()
+    The slope is taken at the output and carries no gradient (as in RawNeRF, Mildenhall et al., 2022).
+    Comparing values after gamma instead would make the network darken noisy shadows.
+    """
+    slope = 0.45 * (output.detach().clamp(min=0) / batch.white + 0.004) ** -0.55 / batch.white
+    noise = mean_square((batch.source - batch.target) * slope)
+    return (mean_square((output - batch.target) * slope) + 0.01 * noise + 1e-5).log().mean()
 
 
 def upscale_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 WIDTH = 32
 KNEE = 0.01
+MEAN_CELL = 16
 
 
 @torch.fx.wrap
@@ -106,27 +107,46 @@ class RgbDenoiser(nn.Module):
         return depth_to_space(packed + self.correction(packed - 0.4), 2)
 
 
-class SensorDenoiser(nn.Module):
-    """Planes of linear sensor values to the same. Sides are multiples of 4."""
+def fixed_mixer(matrix: torch.Tensor) -> nn.Conv2d:
+    """Return a 1x1 convolution that training leaves alone."""
+    mixer = nn.Conv2d(matrix.shape[1], matrix.shape[0], 1, bias=False)
+    mixer.weight = nn.Parameter(matrix[:, :, None, None], requires_grad=False)
+    return mixer
 
-    def __init__(self, planes: int) -> None:
+
+class SensorDenoiser(nn.Module):
+    """Packed planes of linear sensor values, each of the given colour, to the same. Sides are multiples of 16."""
+
+    def __init__(self, colours: str) -> None:
         super().__init__()
-        self.correction = Correction(planes, planes, UNet((WIDTH, 48, 96), depth=2))
+        self.correction = Correction(len(colours), len(colours), UNet((WIDTH, 48, 96), depth=2))
+        alike = torch.tensor([[float(one == other) for one in colours] for other in colours])
+        self.by_colour = fixed_mixer(alike / alike.sum(1))
+        self.gather = nn.AvgPool2d(MEAN_CELL)
+        self.smooth = nn.AvgPool2d(3, stride=1, padding=1, count_include_pad=False)
 
     def forward(self, linear: torch.Tensor) -> torch.Tensor:
         even = compress(linear)
-        return expand(even + self.correction(even))
+        clean = expand(even + self.correction(even))
+        return clean if self.training else clean + self.lost_light(linear - clean)
+
+    def lost_light(self, removed: torch.Tensor) -> torch.Tensor:
+        """Return each colour's local mean of what was removed.
+
+        Noise has no mean, so this is the network's bias, which would tint deep shadows. The limit keeps
+        a hot pixel from coming back as a stain.
+        """
+        cells = self.gather(removed.clamp(-0.125, 0.125))
+        return enlarge(self.by_colour(self.smooth(cells)), MEAN_CELL)
 
 
 class BayerDenoiser(SensorDenoiser):
     """Packed R, G1, G2, B to RGB at full size, in which each site's own colour is the result."""
 
     def __init__(self) -> None:
-        super().__init__(4)
+        super().__init__("RGGB")
         # Which plane fills R, G and B at each of a cell's four sites.
-        planes = torch.eye(4)[[0, 1, 3, 0, 1, 3, 0, 2, 3, 0, 2, 3]]
-        self.spread = nn.Conv2d(4, 12, 1, bias=False)
-        self.spread.weight = nn.Parameter(planes[:, :, None, None], requires_grad=False)
+        self.spread = fixed_mixer(torch.eye(4)[[0, 1, 3, 0, 1, 3, 0, 2, 3, 0, 2, 3]])
 
     def forward(self, packed: torch.Tensor) -> torch.Tensor:
         clean = super().forward(packed)
@@ -134,10 +154,10 @@ class BayerDenoiser(SensorDenoiser):
 
 
 class LinearDenoiser(SensorDenoiser):
-    """Demosaiced linear camera RGB to the same. Sides are multiples of 8."""
+    """Demosaiced linear camera RGB to the same. Sides are multiples of 32."""
 
     def __init__(self) -> None:
-        super().__init__(12)
+        super().__init__("RGB" * 4)
 
     def forward(self, linear: torch.Tensor) -> torch.Tensor:
         return depth_to_space(super().forward(space_to_depth(linear, 2)), 2)

@@ -1,0 +1,116 @@
+"""Scores of the built-in models, through the product, each beside its target. Exits with 1 if one is missed.
+
+python -m benchmarks.model_quality [denoise] [upscale] [bayer] [xtrans] [mosaics] [faults]
+"""
+
+import argparse
+import io
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import metol
+from benchmarks import sensor_quality
+from benchmarks.measure import DATA
+from benchmarks.scores import Score, psnr
+
+IMAGES = DATA / "images"
+RAW_SCORER = DATA.parent / "tools/raw_quality.py"
+STUDIO_LUMA = np.array([65.481, 128.553, 24.966]) / 255
+
+
+def read(path):
+    return np.asarray(Image.open(path).convert("RGB"))
+
+
+def denoise():
+    paths = sorted((IMAGES / "cc15").glob("*_real.png"))
+    pairs = [(read(path), read(path.with_name(path.name.replace("_real", "_mean")))) for path in paths]
+    yield Score("CC15, noisy", np.mean([psnr(noisy, clean, 255) for noisy, clean in pairs]))
+    yield Score("CC15, denoised", np.mean([psnr(metol.denoise(noisy), clean, 255) for noisy, clean in pairs]), 37.6)
+    photos = map(read, sorted((IMAGES / "cid22-check").glob("*.png")))
+    changes = [psnr(metol.denoise(photo), photo, 255) for photo in photos]
+    yield Score("Clean photos against themselves, mean", np.mean(changes), 40)
+    yield Score("Clean photos against themselves, worst", min(changes))
+
+
+def as_jpeg(pixels):
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, "JPEG", quality=85)
+    return read(stream)
+
+
+def resized(pixels, scale, resampling):
+    return np.asarray(Image.fromarray(pixels).resize((pixels.shape[1] * scale, pixels.shape[0] * scale), resampling))
+
+
+def set5(scale, enlarge):
+    """Mean PSNR on luma, less a border as wide as the scale, as the literature has it."""
+    scores = []
+    for path in sorted((IMAGES / f"set5/lr-x{scale}").glob("*.png")):
+        result = enlarge(read(path), scale)
+        truth = read(IMAGES / "set5/hr" / path.name)[: result.shape[0], : result.shape[1]]
+        scores.append(psnr(*(image[scale:-scale, scale:-scale] @ STUDIO_LUMA for image in (result, truth)), 255))
+    return np.mean(scores)
+
+
+def upscale():
+    for scale, target in {2: 36.8, 4: 30.7}.items():
+        bicubic = set5(scale, lambda small, scale: resized(small, scale, Image.Resampling.BICUBIC))
+        ours = set5(scale, lambda small, scale: metol.upscale(small, scale=scale))
+        yield Score(f"Set5 {scale}x, bicubic", bicubic)
+        yield Score(f"Set5 {scale}x, upscaled", ours, target)
+        lanczos = set5(scale, lambda small, scale: resized(as_jpeg(small), scale, Image.Resampling.LANCZOS))
+        ours = set5(scale, lambda small, scale: metol.upscale(as_jpeg(small), scale=scale))
+        yield Score(f"Set5 {scale}x from JPEG 85, Lanczos", lanczos)
+        yield Score(f"Set5 {scale}x from JPEG 85, upscaled", ours, lanczos + 1)
+
+
+@cache
+def simulated_raws(*options):
+    """What the raw scorer of the test data reports. It calls `metol`, which lies beside this Python."""
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = [sys.executable, RAW_SCORER, IMAGES / "cid22-check", *options]
+    return json.loads(subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def bayer():
+    for iso, row in simulated_raws().items():
+        yield Score(f"Bayer ISO {iso}, noisy", row["noisy"])
+        yield Score(f"Bayer ISO {iso}, PMRID told the noise", row["pmrid"])
+        yield Score(f"Bayer ISO {iso}, denoised", row["metol"], row["pmrid"] + 0.5)
+
+
+def xtrans():
+    for iso, row in simulated_raws("--xtrans").items():
+        yield Score(f"X-Trans ISO {iso}, noisy", row["noisy"])
+        yield Score(f"X-Trans ISO {iso}, denoised", row["metol"], simulated_raws()[iso]["metol"] - 1.5)
+
+
+PARTS = {
+    part.__name__: part for part in (denoise, upscale, bayer, xtrans, sensor_quality.mosaics, sensor_quality.faults)
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="all of them by default")
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := set(names) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    misses = 0
+    for name in names:
+        for score in PARTS[name]():
+            print(score, flush=True)
+            misses += score.missed
+    sys.exit(1 if misses else 0)
+
+
+if __name__ == "__main__":
+    main()

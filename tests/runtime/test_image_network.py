@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import metol
@@ -158,6 +159,20 @@ def test_channels_last_model_streams():
 def test_a_model_that_does_not_keep_the_frame_is_refused_by_name(body, cause):
     with pytest.raises(metol.ModelError, match=f"odd.onnx: .*{cause}"):
         ImageNetwork(model_of(body), name="odd.onnx")
+
+
+def test_changed_external_weights_are_not_taken_from_the_cache(tmp_path):
+    path, image = tmp_path / "model.onnx", picture(8, 8)
+    onnx.save(
+        onnx.load_from_string(model_of(small_unet)),
+        path,
+        save_as_external_data=True,
+        location="weights",
+        size_threshold=0,
+    )
+    assert not np.array_equal(ImageNetwork(path, name="net").run([image]), image)
+    (tmp_path / "weights").write_bytes(bytes((tmp_path / "weights").stat().st_size))
+    np.testing.assert_array_equal(ImageNetwork(path, name="net").run([image]), image)
 
 
 def test_without_a_jit_the_cpu_provider_takes_over(monkeypatch, caplog):

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,10 @@ from metol.kernels.target import Target
 
 _lock = threading.Lock()
 _addresses: dict[object, int] = {}
+
+if hasattr(os, "register_at_fork"):
+    # A child forked in the middle of another thread's compilation would wait for ever.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def kernel_address(kernel: Kernel) -> int:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
 _CACHE_BYTES = 2 << 30
+_LARGEST_CACHED_MODEL = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,19 @@ class ImagePlan:
 
 def image_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePlan:
     """Without a target there is no program."""
-    key = _cache_key(model, target)
-    if key is not None and (stored := cache.load("plans", key)) is not None:
+    content = _content(model)
+    if content is None:
+        return _make_plan(model, name, target)
+    key = f"{hashlib.sha256(content).hexdigest()} {target!r} {_planner_version()}"
+    if (stored := cache.load("plans", key)) is not None:
         plan: ImagePlan = pickle.loads(stored)
         return plan
-    plan = _make_plan(model, name, target)
-    if key is not None:
-        cache.store("plans", key, pickle.dumps(plan, protocol=5), limit_bytes=_CACHE_BYTES)
+    try:
+        plan = _make_plan(content, name, target)
+    except ModelError:
+        # It may need files beside it, which the key does not cover.
+        return _make_plan(model, name, target)
+    cache.store("plans", key, pickle.dumps(plan, protocol=5), limit_bytes=_CACHE_BYTES)
     return plan
 
 
@@ -61,17 +68,13 @@ def _make_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePl
     return ImagePlan(found.geometry, lower(found.layers, found.inputs, [found.output], target))
 
 
-def _cache_key(model: Path | bytes, target: Target | None) -> str | None:
-    """None where the model's own bytes do not say everything about it."""
-    if isinstance(model, Path):
-        try:
-            model = model.read_bytes()
-        except OSError:
-            return None  # The importer will say why.
-    # ONNX names a file of external data under this key. A chance match only costs the cache.
-    if b"\n\x08location" in model:
-        return None
-    return f"{hashlib.sha256(model).hexdigest()} {target!r} {_planner_version()}"
+def _content(model: Path | bytes) -> bytes | None:
+    if isinstance(model, bytes):
+        return model
+    try:
+        return model.read_bytes() if model.is_file() and model.stat().st_size <= _LARGEST_CACHED_MODEL else None
+    except OSError:
+        return None  # The importer will say why.
 
 
 @functools.cache

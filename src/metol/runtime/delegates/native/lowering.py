@@ -1,7 +1,6 @@
 """From layers to a program. Concatenation and slicing of channels only change how later steps look at images."""
 
 import hashlib
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
@@ -24,7 +23,6 @@ Part = tuple[int, View]  # the step that wrote it, and which of its channels
 
 # Plans for several input sizes share their packed weights.
 _packed: WeakValueDictionary[tuple[object, ...], NDArray[np.float32]] = WeakValueDictionary()
-_packing = threading.Lock()
 
 
 def lower(
@@ -111,8 +109,7 @@ def _sliced(parts: Sequence[Part], channels: ops.ChannelSlice) -> list[Part]:
 def _pack(kernel: Kernel, weights: NDArray[np.float32]) -> NDArray[np.float32]:
     assert isinstance(kernel, Winograd | Direct | Depthwise)
     key = kernel, weights.shape, hashlib.sha256(np.ascontiguousarray(weights).data).digest()
-    with _packing:
-        packed = _packed.get(key)
-        if packed is None:
-            packed = _packed[key] = aligned(kernel.pack(weights))
+    packed = _packed.get(key)
+    if packed is None:
+        packed = _packed[key] = aligned(kernel.pack(weights))
     return packed

@@ -122,6 +122,51 @@ def test_a_sidecar_gives_descriptions_but_no_edits(saved, name):
     assert read_summary(source).rating == 5
 
 
+def test_a_sidecars_rating_leaves_no_older_one_behind(saved):
+    source = saved(encoded(scene(), "JPEG"), "a.jpg")
+    exiftool("-overwrite_original", "-IFD0:Rating=2", "-IFD0:RatingPercent=25", "-XMP:RatingPercent=25", source)
+    saved(packet('xmp:Rating="5"').encode(), "a.jpg.xmp")
+    (found,) = tags_of(rewritten(source))
+    assert {key: value for key, value in found.items() if "Rating" in key} == {"XMP:XMP-xmp:Rating": 5}
+
+
+@pytest.mark.parametrize("fault", ["next pointer", "thumbnail"])
+def test_untidy_exif_that_loses_nothing_is_not_called_damaged(saved, caplog, fault):
+    # The first directory points to the Exif directory at 26, which holds the ISO.
+    first = struct.pack("<HHHIII", 1, 0x8769, 4, 1, 26, 44 if fault == "thumbnail" else 0)
+    photo = struct.pack("<HHHIII", 1, 0x8827, 3, 1, 6400, 44 if fault == "next pointer" else 0)
+    exif = b"Exif\0\0II*\0\x08\0\0\0" + first + photo + b"\xff" * 18
+    assert (
+        read_metadata(saved(encoded(scene(), "JPEG", exif=exif), "a.jpg")).number("Exif.Photo.ISOSpeedRatings") == 6400
+    )
+    assert not caplog.text
+
+
+def camera_exif():
+    exif = Image.Exif()
+    exif[0x0110] = "Camera"
+    return exif
+
+
+def test_a_sigma_raws_exif_is_found_in_its_preview(saved, caplog):
+    preview = encoded(scene(), "JPEG", exif=camera_exif())
+    source = saved(b"FOVb" + bytes(288) + preview[:2] + preview[preview.index(b"\xff\xe1") :], "a.x3f")
+    assert read_metadata(source).text("Exif.Image.Model") == "Camera"
+    assert not caplog.text
+
+
+def test_a_cr3_keeps_the_exif_that_comes_before_its_damage(saved, caplog):
+    def box(name, body):
+        return struct.pack(">I4s", len(body) + 8, name) + body
+
+    canon = bytes.fromhex("85c0b687820f11e08111f4ce462b6a48")
+    content = box(b"ftyp", b"crx \0\0\0\1crx isom")
+    content += box(b"moov", box(b"uuid", canon + box(b"CMT1", camera_exif().tobytes()[6:])))
+    source = saved(content + struct.pack(">I4s", 1 << 20, b"uuid") + bytes(64), "a.cr3")
+    assert read_metadata(source).text("Exif.Image.Model") == "Camera"
+    assert "damaged" in caplog.text
+
+
 def test_the_sidecar_with_the_full_name_wins(saved):
     saved(packet('xmp:Rating="-1"').encode("utf-8-sig"), "a.jpg.xmp")
     saved(packet('xmp:Rating="3"').encode(), "a.xmp")

@@ -52,6 +52,8 @@ def read_metadata(path: Path, defaults: xmp.Properties | None = None) -> Metadat
             xmp.assign(properties, {key: text for key, text in (defaults or {}).items() if key not in properties})
             if (sidecar := _read_sidecar(path)) is not None:
                 xmp.inherit(properties, sidecar)
+                if "Xmp.xmp.Rating" in sidecar:
+                    exif = tuple(tag for tag in exif if not tag.key.startswith("Exif.Image.Rating"))
             xmp.drop_stale(properties)
             packet = xmp.serialise(properties)
         if complaints:
@@ -107,8 +109,10 @@ def _read_sidecar(path: Path, *, quiet: bool = False) -> Any:
     if sidecar is None:
         return None
     with exclusive() as complaints:
-        with tolerating(complaints), sidecar.open("rb") as file:
-            stored = file.read(_LARGEST_SIDECAR)
+        with tolerating(complaints):
+            if sidecar.stat().st_size > _LARGEST_SIDECAR:
+                raise ValueError(f"it is larger than {_LARGEST_SIDECAR >> 20} MiB")
+            stored = sidecar.read_bytes()
             wide = stored.startswith((b"\xff\xfe", b"\xfe\xff"))
             return xmp.parse(stored.decode("utf-16") if wide else as_text(stored).removeprefix("\ufeff"))
         if not quiet:

@@ -15,6 +15,12 @@ NAMESPACES = {
     "darktable": "http://darktable.sf.net/",
 }
 
+# Cameras' and editors' sound files draw these: untidy directories, and faults in previews, which we leave out anyway.
+_HARMLESS = re.compile(
+    r"unexpected next pointer|[Dd]ata area|Size or data offset value|entry 0x0000"
+    r"|[Dd]irectory (Thumbnail|\w+Preview|SubImage\d|Image\d|Sony\d, entry 0x2001)"
+)
+
 _lock = threading.RLock()
 
 
@@ -24,8 +30,7 @@ class _Complaints(logging.Handler):
         self.messages: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        # Editors often leave a pointer to a preview that they dropped, as we do.
-        if "data area" not in str(record.msg):
+        if not _HARMLESS.search(str(record.msg)):
             self.messages.append(one_line(record.msg))
 
 

@@ -1,6 +1,7 @@
 """Getting a file's metadata into Exiv2, also where it would miss it or give up on all of it."""
 
 import mmap
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from metol.imaging.metadata.model import as_text
 _JPEG_METADATA = (0xE1, 0xED, 0xFE)
 _PNG_METADATA = (b"eXIf", b"iTXt", b"tEXt", b"zTXt")
 _PNG_HEAD_BYTES = 33
+_PREVIEWS_EXIF = re.compile(rb"\xff\xd8\xff\xe1(..)Exif\0\0", re.DOTALL)
 
 
 def open_metadata(path: Path, complaints: list[str]) -> Any:
@@ -20,6 +22,8 @@ def open_metadata(path: Path, complaints: list[str]) -> Any:
         return open_image(bigtiff.as_classic(content))
     if heif.format_of(content[:128]):
         return _from_heif(content, complaints)
+    if content[:4] == b"FOVb":
+        return _from_preview(content)
     # Such as a bare JPEG XL stream, which has no place for metadata.
     if library().ImageFactory.getType(content) == library().ImageType.none:
         return _blank()
@@ -34,11 +38,21 @@ def open_metadata(path: Path, complaints: list[str]) -> Any:
         if content[:8] == png.SIGNATURE:
             found = [bytes(whole) for name, whole in png.chunks(content[:]) if name in _PNG_METADATA]
             return _from_sound_parts(content[:_PNG_HEAD_BYTES], found, png.chunk(b"IEND", b""), complaints)
-        raise
+    # Exiv2 keeps what it read before the fault, which in a raw is often only an odd preview.
+    image = library().ImageFactory.open(content)
+    with tolerating(complaints):
+        image.readMetadata()
+    return image
 
 
 def _blank() -> Any:
     return library().ImageFactory.create(library().ImageType.png)
+
+
+def _from_preview(content: Any) -> Any:
+    """Exiv2 does not know Sigma's raws, whose JPEG preview has the EXIF."""
+    found = _PREVIEWS_EXIF.search(content)
+    return open_image(content[found.end() : found.start(1) + int.from_bytes(found[1])]) if found else _blank()
 
 
 def _from_heif(content: Any, complaints: list[str]) -> Any:

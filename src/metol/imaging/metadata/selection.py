@@ -20,9 +20,7 @@ _DNG_TAGS = range(0xC612, 0xCE00)
 _DNG_TAGS_KEPT = frozenset({"CameraSerialNumber", "LensInfo"})
 
 # Further pictures, and the sensor descriptions of raw formats.
-_OTHER_PICTURES = re.compile(
-    r"(Sub)?Image\d|SubThumb\d|Thumbnail|MpfInfo|NikonPreview|SamsungPreview|PanaRaw|Sony\w*Sr2\w*"
-)
+_OTHER_PICTURES = re.compile(r"(Sub)?Image\d|SubThumb\d|Thumbnail|MpfInfo|NikonPreview|SamsungPreview|PanasonicRaw")
 _PREVIEW_TAGS = re.compile(r"Preview(Image)?(Start|Offset|Length|Valid)?|Thumbnail(Image|Offset|Length)?")
 # Scientific writers describe the array in the caption, and their readers would trust it over the real size.
 _ARRAY_DESCRIPTION = re.compile(r'\{"shape":|shape=\(|ImageJ=|<\?xml.*<OME\b', re.DOTALL)

@@ -13,6 +13,7 @@ RECORD_PREFIX = "Xmp.metol."
 
 _KEYWORDS = ("Xmp.dc.subject", "Xmp.lr.hierarchicalSubject", "Xmp.digiKam.TagsList")
 _COLOUR_LABELS = ("Xmp.xmp.Label", "Xmp.darktable.colorlabels")
+_RATINGS = ("Xmp.xmp.Rating", "Xmp.MicrosoftPhoto.Rating")
 _LABEL_NAMES = ("Red", "Yellow", "Green", "Blue", "Purple")
 
 # What describes the picture rather than its editing.
@@ -118,8 +119,9 @@ def inherit(xmp: Any, sidecar: Any) -> None:
     """The sidecar is the newer word on each property, except that keywords add up."""
     inherited = [datum for datum in sidecar if _INHERITED.match(datum.key())]
     replaced = {re.split(r"[\[/]", datum.key())[0] for datum in inherited}
-    if replaced.intersection(_COLOUR_LABELS):
-        replaced.update(_COLOUR_LABELS)
+    for synonyms in (_COLOUR_LABELS, _RATINGS):
+        if replaced.intersection(synonyms):
+            replaced.update(synonyms)
     keywords = {key: list(dict.fromkeys(_items(xmp, key) + _items(sidecar, key))) for key in _KEYWORDS}
     for key in replaced:
         _remove_property(xmp, key)

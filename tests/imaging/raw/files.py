@@ -104,7 +104,7 @@ def jpeg(picture, **options):
     return file.getvalue()
 
 
-def _image_tags(pixels, photometric, data, subfile=0):
+def image_tags(pixels, photometric, data, subfile=0):
     height, width, samples = np.atleast_3d(pixels).shape
     return {
         254: (LONG, subfile),
@@ -131,7 +131,7 @@ def write_source(path, counts, pattern=RGGB, *, tags=None, sensor=None, order="<
     """A DNG. `tags` go to its first directory and `sensor` beside its data; a tag of None is left out."""
     data = data or counts.astype(counts.dtype.newbyteorder(order)).tobytes()
     samples = np.atleast_3d(counts).shape[2]
-    sensor_tags = _image_tags(counts, 32803 if pattern else 34892, data) | (_pattern_tags(pattern) if pattern else {})
+    sensor_tags = image_tags(counts, 32803 if pattern else 34892, data) | (_pattern_tags(pattern) if pattern else {})
     sensor_tags |= {50714: (LONG, [BLACK] * samples), 50717: (LONG, [WHITE] * samples)}
     if counts.dtype.kind == "f":
         sensor_tags |= {339: (SHORT, [3] * samples), 50714: None, 50717: None}
@@ -149,7 +149,7 @@ def write_source(path, counts, pattern=RGGB, *, tags=None, sensor=None, order="<
     if preview is None:
         first |= sensor_tags
     else:
-        first |= _image_tags(preview, 6, jpeg(preview), 1) | {259: (SHORT, 7), 330: (DIRECTORY, sensor_tags)}
+        first |= image_tags(preview, 6, jpeg(preview), 1) | {259: (SHORT, 7), 330: (DIRECTORY, sensor_tags)}
     path.write_bytes(tiff(first | (tags or {}), order))
     return path
 
@@ -158,7 +158,7 @@ def write_nef(path, counts, *, orientation=1, sensor=None, model="NIKON D810"):
     """An uncompressed 14-bit RGGB NEF, whose black level is 600."""
     thumbnail = np.full((120, 160, 3), 90, np.uint8)
     note = {1: (UNDEFINED, b"0210"), 0x0C: (RATIONAL, (BALANCE[0], BALANCE[2], 1, 1)), 0x3D: (SHORT, [600] * 4)}
-    sensor_tags = _image_tags(counts, 32803, counts.astype("<u2").tobytes()) | _pattern_tags(RGGB) | {258: (SHORT, 14)}
+    sensor_tags = image_tags(counts, 32803, counts.astype("<u2").tobytes()) | _pattern_tags(RGGB) | {258: (SHORT, 14)}
     tags = {
         271: (ASCII, "NIKON CORPORATION"),
         272: (ASCII, model),
@@ -166,7 +166,7 @@ def write_nef(path, counts, *, orientation=1, sensor=None, model="NIKON D810"):
         330: (DIRECTORY, sensor_tags | (sensor or {})),
         34665: (DIRECTORY, {34855: (SHORT, 6400), 37500: (UNDEFINED, b"Nikon\0\x02\x10\0\0" + tiff(note, ">"))}),
     }
-    path.write_bytes(tiff(_image_tags(thumbnail, 2, thumbnail.tobytes(), 1) | tags))
+    path.write_bytes(tiff(image_tags(thumbnail, 2, thumbnail.tobytes(), 1) | tags))
     return path
 
 

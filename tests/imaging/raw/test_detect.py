@@ -6,6 +6,8 @@ import pytest
 import tifffile
 
 from metol.imaging.raw.detect import is_raw
+from metol.imaging.reading import read_photo
+from tests.imaging.raw import files
 from tests.imaging.raw.files import DIRECTORY, LONG, exposed, jpeg, patches, tiff, write_nef, write_source
 
 PICTURE = np.zeros((8, 8, 3), np.uint8)
@@ -41,6 +43,13 @@ def test_developed_photos_are_not_raws_under_any_name(tmp_path, name):
     assert not is_raw(tmp_path / name)
     (tmp_path / name).write_bytes(jpeg(PICTURE))
     assert not is_raw(tmp_path / name)
+
+
+@pytest.mark.parametrize("copied", [{50706: (files.BYTE, (1, 4, 0, 0))}, {330: (DIRECTORY, {262: (LONG, 32803)})}])
+def test_a_tiff_that_kept_its_raws_tags_is_still_a_developed_photo(tmp_path, copied):
+    (tmp_path / "a.tif").write_bytes(tiff(files.image_tags(PICTURE, 2, PICTURE.tobytes()) | copied))
+    assert not is_raw(tmp_path / "a.tif")
+    assert np.array_equal(read_photo(tmp_path / "a.tif").pixels, PICTURE)
 
 
 @pytest.mark.parametrize("content", [b"", b"rubbish", b"II*\0", b"II*\0\xff\xff\xff\x7f"])

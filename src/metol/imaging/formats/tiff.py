@@ -33,7 +33,7 @@ def read(source: Source) -> Stored:
         pages: list[Any] = [page for _, page in zip(range(_MOST_PAGES), tiff.pages, strict=False)]
         if not pages:
             raise source.truncated()
-        if pages[0].is_dng:
+        if pages[0].is_dng and (pages[0].is_reduced or pages[0].photometric not in _COLOUR_SAMPLES):
             raise source.error("this is a raw file, not a developed photo")
         pictures = [page for page in pages if not page.is_reduced and not page.is_mask] or pages
         page = pictures[0]

@@ -38,7 +38,10 @@ def is_raw(path: str | os.PathLike[str]) -> bool:
             directories = read_directories(file)
     except OSError:
         return named_raw  # Whichever reader comes next says what is wrong.
-    return any(map(holds_sensor_data, directories)) or (named_raw and not _is_plain_tiff(directories))
+    if named_raw:
+        return any(map(holds_sensor_data, directories)) or not _is_plain_tiff(directories)
+    # Some editors copy a raw's directories into the TIFF that they develop from it.
+    return any(map(holds_sensor_data, directories)) and not _is_developed(directories[0])
 
 
 def holds_sensor_data(directory: Directory) -> bool:
@@ -46,6 +49,11 @@ def holds_sensor_data(directory: Directory) -> bool:
         directory.integer(Code.PHOTOMETRIC) in (CFA, LINEAR_RAW)
         or directory.integer(Code.COMPRESSION) in _MAKERS_COMPRESSIONS
     )
+
+
+def _is_developed(first: Directory) -> bool:
+    is_main_picture = Code.PHOTOMETRIC in first and first.integer(Code.SUBFILE_TYPE) & 1 == 0
+    return is_main_picture and not holds_sensor_data(first)
 
 
 def _is_plain_tiff(directories: list[Directory]) -> bool:

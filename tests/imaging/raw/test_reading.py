@@ -170,6 +170,24 @@ def test_a_truncated_real_raw_is_refused(data, tmp_path, name):
     assert "truncated" in refusal(tmp_path / name)
 
 
+@pytest.mark.parametrize("name", ["colorchart.dng", "sample1.dng"])
+def test_a_real_raw_that_ends_in_zeros_is_refused(data, tmp_path, name):
+    content = (data / "raw" / name).read_bytes()
+    (tmp_path / name).write_bytes(content[: len(content) * 2 // 3].ljust(len(content), b"\0"))
+    assert "truncated" in refusal(tmp_path / name)
+
+
+@pytest.mark.parametrize("write", [write_source, write_nef, write_raf])
+def test_zeros_are_refused_in_place_of_sensor_data_but_not_after_it(tmp_path, write):
+    counts = exposed(patches(600, 600))
+    path = write(tmp_path / "a.raw", counts)
+    content = path.read_bytes()
+    path.write_bytes(content + bytes(len(content)))
+    assert np.array_equal(read_raw(path).pixels[..., 0], counts)
+    path.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    assert "truncated" in refusal(path)
+
+
 def test_a_length_that_the_camera_overstates_is_no_truncation(tmp_path):
     path = write_raf(tmp_path / "a.raf", COUNTS)
     content = bytearray(path.read_bytes())

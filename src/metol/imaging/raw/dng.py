@@ -61,6 +61,9 @@ def write_dng(
         mark = {MARK_KEY: MARK_VALUE} if raw.denoised else {}
         tag_tiff(partial, raw.metadata, record=raw.record, xmp=mark, name=path)
         rename_tag(partial, _SPARE_CODE, Code.DNG_PRIVATE_DATA)
+        # A DNG may take its source's place, so a power cut must not keep its name and lose its bytes.
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
 
 
 def _write_preview(tiff: tifffile.TiffWriter, preview: NDArray[np.uint8], tags: dict[int, Tag]) -> None:

@@ -56,7 +56,7 @@ def stored_size(sensor: Directory) -> tuple[int, int]:
 
 def read_dng(name: str, content: bytes, first: Directory, sensor: Directory) -> RawPhoto:
     pattern = _pattern(sensor)
-    if libraw.end_of_data(sensor) > len(content):
+    if _is_cut_short(content, sensor):
         raise Unreadable(libraw.TRUNCATED)
     pixels = _decode(content, sensor, samples=3 if pattern is None else 1)
     active = _active_area(sensor)
@@ -73,6 +73,12 @@ def read_dng(name: str, content: bytes, first: Directory, sensor: Directory) -> 
     orientation = first.integer(Code.ORIENTATION) if 1 <= first.integer(Code.ORIENTATION) <= 8 else 1
     crop = _default_crop(sensor, active)
     return RawPhoto(name, pixels, pattern, active, crop, levels, colour, orientation, shared_tags, sensor_tags)
+
+
+def _is_cut_short(content: bytes, sensor: Directory) -> bool:
+    end = libraw.end_of_data(sensor)
+    zeros_are_black = sensor.integer(Code.COMPRESSION, 1) == 1 and not sensor.numbers(Code.BLACK_LEVEL).any()
+    return end > len(content) or (not zeros_are_black and end > len(libraw.without_padding(content[:end])))
 
 
 def _among(directory: Directory, codes: tuple[int, ...]) -> dict[int, Tag]:

@@ -30,6 +30,8 @@ UNTOUCHED: dict[str, Any] = {
 
 _MOST_MISSING_BYTES = 256 << 20
 _RAF_DATA_FIELD = 100
+# Fewer zeros than this at a file's end may be blank rows of the sensor.
+_LEAST_PADDING_BYTES, _LEAST_PADDING_SHARE = 1 << 16, 1 / 32
 _RW2_WIDTH, _RW2_HEIGHT, _RW2_FORMAT, _RW2_DATA_OFFSET = 0x2, 0x3, 0x2D, 0x118
 _RW2_FIRST_VARIABLE_RATE_FORMAT = 8
 
@@ -63,11 +65,19 @@ def end_of_data(directory: Directory) -> int:
     return max(ends)
 
 
+def without_padding(content: bytes) -> bytes:
+    """An interrupted copy may have its full length, with zeros in place of the rest."""
+    written = content.rstrip(b"\0")
+    is_padded = len(content) - len(written) > max(_LEAST_PADDING_BYTES, _LEAST_PADDING_SHARE * len(content))
+    return written if is_padded else content
+
+
 def require_whole(content: bytes, directories: list[Directory]) -> None:
     """Refuse a maker's raw whose sensor data is cut short, for which many of LibRaw's decoders make up values.
 
     Some cameras overstate their lengths, so a short file is refused only if the missing bytes change the picture.
     """
+    content = without_padding(content)
     missing = _declared_length(content, directories) - len(content)
     if missing <= 0:
         return
@@ -75,7 +85,7 @@ def require_whole(content: bytes, directories: list[Directory]) -> None:
     for filler in (b"\x00", b"\x55"):
         try:
             with _silenced(), opened(content + filler * min(missing, _MOST_MISSING_BYTES)) as decoder:
-                pictures.append(decoder.raw_image.copy())
+                pictures.append(decoder.raw_image_visible.copy())
         except Unreadable:
             raise Unreadable(TRUNCATED) from None
     if not np.array_equal(*pictures):

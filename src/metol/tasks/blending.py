@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from metol.errors import UsageError
 from metol.imaging.photo import Photo, quantise, unit_values
 from metol.tasks.arrays import photo_of
 from metol.tasks.bands import Rows, Sink
+from metol.tasks.restorer import Region
 
 Mask = str | os.PathLike[str] | ArrayLike
 
@@ -31,6 +33,17 @@ def mask_plane(mask: Mask) -> NDArray[Any]:
     if picture.channels == 1:
         return picture.pixels[..., 0]
     return quantise(unit_values(picture.pixels).mean(axis=2), picture.pixels.dtype)
+
+
+def mask_window(mask: Mask, width: int, height: int, window: Region | None) -> NDArray[Any]:
+    """One region, or all, of the mask for a photo of this displayed size."""
+    plane = mask_plane(mask)
+    if plane.shape != (height, width):
+        raise UsageError(
+            f"the mask is {plane.shape[1]}×{plane.shape[0]}, but the photo is displayed at {width}×{height}"
+        )
+    left, top, width, height = window or (0, 0, width, height)
+    return plane[top : top + height, left : left + width]
 
 
 def blending(source: Photo, strength: float, mask: NDArray[Any] | None, sink: Sink) -> Sink:

@@ -25,10 +25,9 @@ def package(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("METOL_HOME", str(tmp_path_factory.mktemp("home")))
         try:
-            installed = install_model(MODEL)
+            return install_model(MODEL)
         except DownloadError as error:
             pytest.skip(str(error))
-        yield installed
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +65,6 @@ def test_embeddings_agree(embeddings):
     ours, theirs = embeddings
     assert list(ours) == ["high_res_feats_0", "high_res_feats_1", "image_embed"]
     agreement = [decibels(mine, other.numpy()) for mine, other in zip(ours.values(), theirs, strict=True)]
-    print("dB:", agreement)
     assert min(agreement) > 60
 
 
@@ -90,7 +88,6 @@ def test_masks_agree(embeddings, reference, decoder, torch, prompts, feeds_back)
         masks = theirs.pred_masks[0, 0].clamp(-32, 32)
         feedback, arguments["input_masks"] = ours[1].feedback, masks[None, 1:2]
     for candidate, mask, score in zip(ours, masks.numpy(), theirs.iou_scores[0, 0].numpy(), strict=True):
-        print("IoU and dB:", overlap(candidate.logits > 0, mask > 0), decibels(candidate.logits, mask))
         assert overlap(candidate.logits > 0, mask > 0) > 0.99
         assert decibels(candidate.logits, mask) > 60
         assert candidate.score == pytest.approx(score, abs=1e-3)
@@ -112,13 +109,13 @@ def test_the_graphs_are_plain_onnx_in_darktables_order(package, decoder):
     assert [port.name for port in decoder.outputs] == ["masks", "iou_predictions"]
 
 
-def test_update_leaves_it(package):
+def test_update_leaves_it(package, monkeypatch):
+    monkeypatch.setenv("METOL_HOME", str(package.path.parents[1]))
     assert [update.outcome for update in update_models([MODEL])] == ["kept"]
 
 
 def test_quality_on_grabcut(package, data):
-    with metol.Masker() as masker:
+    with metol.Masker(package.path) as masker:
         click, box = np.mean(list(grabcut_scores(masker, data).values()), axis=0)
-    print("mean IoU:", click, box)
     assert click >= 0.82
     assert box >= 0.87

@@ -90,6 +90,7 @@ ISLANDS = {"large": (30, 30, 20), "half": (90, 30, 14), "small": (30, 80, 5), "s
         (Prompts(((30, 30),)), "large half"),
         (Prompts(((30, 30),), ((90, 30),)), "large"),
         (Prompts(((30, 30), (70, 70))), "large half speck"),
+        (Prompts(((90, 30),)), "large half"),
         (Prompts(((30, 80),)), "small"),
         (Prompts(((110, 90),)), "large half"),
         (Prompts(box=(5, 5, 72, 90)), "large small"),

@@ -60,7 +60,7 @@ def _rows(side: int) -> Array:
     if side == _COARSEST_SIDE:
         return np.arange(side * side, dtype=np.int32).reshape(side, side)
     parents = _rows(side // 2).repeat(2, axis=0).repeat(2, axis=1)
-    return 4 * parents + np.tile(np.array([[0, 1], [2, 3]], np.int32), (side // 2, side // 2))
+    return np.asarray(4 * parents + np.tile(np.array([[0, 1], [2, 3]], np.int32), (side // 2, side // 2)))
 
 
 def _patches(graph: GraphWriter) -> str:
@@ -140,7 +140,7 @@ def _window_slots(side: int, window: int, heads: int) -> Array:
     rows = np.pad(_rows(side), (0, -side % window), constant_values=side**2)
     across = len(rows) // window
     windows = rows.reshape(across, window, across, window).swapaxes(1, 2).reshape(across**2, 1, window**2)
-    return np.sort(windows) * heads + np.arange(heads, dtype=np.int32)[:, None]
+    return np.asarray(np.sort(windows) * heads + np.arange(heads, dtype=np.int32)[:, None])
 
 
 def _gather_heads(graph: GraphWriter, tokens: str, slots: Array) -> str:

@@ -88,8 +88,8 @@ def _wanted(islands: Parts, prompts: Prompts) -> Flags:
     if not (eligible | clicked).any():
         eligible = ~eligible
     main_area = islands.areas[clicked if clicked.any() and not prompts.box else eligible | clicked].max()
-    # What is larger than the clicked part is another object.
-    eligible &= islands.areas <= main_area
+    # What dwarfs the clicked part is another object.
+    eligible &= islands.areas * _LEAST_SHARE <= main_area
     least_area = main_area * (_LEAST_SHARE_IN_BOX if prompts.box else _LEAST_SHARE)
     return np.asarray(clicked | (eligible & (islands.areas >= least_area)))
 

@@ -73,7 +73,7 @@ def _box(given: Sequence[float], size: tuple[int, int]) -> Box:
     named = f"the box {x0:g},{y0:g},{x1:g},{y1:g}"
     if left == right or top == bottom:
         raise UsageError(f"{named} is empty; give two opposite corners")
-    if right <= 0 or bottom <= 0 or left >= width or top >= height:
+    if right <= 0 or bottom <= 0 or left > width - 1 or top > height - 1:
         raise UsageError(f"{named} is outside the photo, which is {width}×{height} as displayed")
     return max(left, 0), max(top, 0), min(right, width - 1), min(bottom, height - 1)
 

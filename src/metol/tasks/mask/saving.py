@@ -20,7 +20,7 @@ _MASK_SUFFIXES = (*_RASTER_SUFFIXES, ".pfm", ".svg")
 _CUTOUT_SUFFIXES = (*_RASTER_SUFFIXES, ".webp")
 # Every other orientation undoes itself.
 _OPPOSITE_TURN = {6: 8, 8: 6}
-_VEIL, _VEIL_OPACITY = np.array([200, 0, 60], np.float32), 0.55
+_VEIL, _VEIL_OPACITY = np.array([130, 0, 60], np.float32), 0.65
 
 
 @dataclass(frozen=True)

@@ -139,5 +139,5 @@ def test_an_unfit_checkpoint_is_named(torch, tmp_path):
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "spandrel", None)
-    with pytest.raises(ModelError, match=r"pip install 'metol\[convert\]'"):
+    with pytest.raises(ModelError, match=r"pip install .*spandrel.*torch"):
         convert_checkpoints([tmp_path / "a.pth"], tmp_path)

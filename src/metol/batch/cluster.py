@@ -12,13 +12,14 @@ from typing import Any
 from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome, Tracker
 from metol.errors import MetolError, RunError, UsageError
+from metol.extras import how_to_get
 
 try:
     from distributed import Client, KilledWorker
 
     from metol.batch.station import Station, work_on
 except ImportError:
-    raise MetolError("a cluster needs Dask; install Metol with its `cluster` extra") from None
+    raise MetolError(f"a cluster needs Dask; {how_to_get('cluster')}") from None
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.25

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metol.errors import ModelError, UsageError
+from metol.extras import how_to_get
 from metol.runtime.session import Session
 from metol.store.contracts import IMAGE_TASKS
 from metol.store.packing import Description, assembled, package_target, stem_for, write_package
@@ -63,7 +64,7 @@ def _load_network(checkpoint: Path) -> Any:
         import spandrel
     except Exception as error:
         # A torchvision that was built for another torch fails with a RuntimeError.
-        raise ModelError(f"converting needs `pip install 'metol[convert]'` ({_first_line(error)})") from error
+        raise ModelError(f"converting needs an extra ({_first_line(error)}); {how_to_get('convert')}") from error
     weights = _load_weights(checkpoint)
     try:
         network = spandrel.ModelLoader().load_from_state_dict(spandrel.canonicalize_state_dict(weights))

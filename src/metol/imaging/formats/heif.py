@@ -5,6 +5,7 @@ import struct
 import numpy as np
 
 from metol.imaging.colour.profiles import cicp_profile
+from metol.extras import how_to_get
 from metol.imaging.containers.heif import Heif
 from metol.imaging.formats.stored import Source, Stored, full_range
 
@@ -13,7 +14,7 @@ def read(source: Source) -> Stored:
     try:
         import pillow_heif
     except ImportError:
-        raise source.error("reading HEIC needs an extra: pip install 'metol[heic]'") from None
+        raise source.error(f"reading HEIC needs an extra; {how_to_get('heic')}") from None
 
     content = source.path.read_bytes()
     container = Heif(content)

@@ -1,9 +1,8 @@
 """Which packages bring providers here, and how to get another. No runtime is imported to find out."""
 
-import shlex
-import sys
 from functools import cache
 
+from metol.extras import pip_command
 from metol.runtime.providers.table import Provider
 
 # Each of these owns the folder `onnxruntime`, so installing a second overwrites parts of the first.
@@ -40,7 +39,7 @@ def onnxruntime_builds() -> dict[str, str]:
 
 def install_commands(package: str) -> list[str]:
     """The commands that install `package`. A build of ONNX Runtime first needs all the others gone."""
-    pip = f"{_quoted(sys.executable)} -m pip"
+    pip = pip_command()
     if package not in _ONNXRUNTIME_BUILDS:
         return [f"{pip} install {package}"]
     builds = " ".join(onnxruntime_builds())
@@ -51,9 +50,3 @@ def repair_commands() -> list[str]:
     """The commands that leave exactly one build, keeping the accelerated one. Empty if all is well."""
     builds = list(onnxruntime_builds())
     return [] if len(builds) == 1 else install_commands(builds[-1] if builds else "onnxruntime")
-
-
-def _quoted(path: str) -> str:
-    if sys.platform == "win32":
-        return f'"{path}"' if " " in path else path
-    return shlex.quote(path)

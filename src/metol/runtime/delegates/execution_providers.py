@@ -57,7 +57,10 @@ def provider_options(provider: Provider, hints: ProviderHints) -> dict[str, str]
         options.update(provider.cpu_only_options)
     folder = cache_folder() / provider.name
     if "{cache}" in options.values():
-        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            options = {name: value for name, value in options.items() if "cache" not in name}
     coreml_format = "MLProgram" if hints.coreml_format.lower() == "mlprogram" else "NeuralNetwork"
     return {name: value.format(cache=folder, coreml_format=coreml_format) for name, value in options.items()}
 

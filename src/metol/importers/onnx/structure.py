@@ -23,6 +23,8 @@ def check_structure(model: onnx.ModelProto) -> None:
     for value in model.graph.input:
         if value.type.WhichOneof("value") is None:
             raise ModelError(f"input {value.name!r} has no type")
+        if len(value.type.tensor_type.shape.dim) > limits.MAX_RANK:
+            raise ModelError(f"input {value.name!r} has more than {limits.MAX_RANK} dimensions")
     _Expansion(model).count(model.graph.node, 0)
     _check_graph(model.graph, ChainMap())
     for function in model.functions:

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from metol.cli.options import ANY_PATH
 from metol.cli.photo_options import photo_options
 
 _PERCENT = click.FloatRange(0, 100)
@@ -24,7 +25,7 @@ _PERCENT = click.FloatRange(0, 100)
     metavar="N",
     help="The noise level, for a model that takes one.  [default: estimated]",
 )
-@click.option("--mask", metavar="FILE", help="Denoise only where this grey picture is white.")
+@click.option("--mask", metavar="FILE", type=ANY_PATH, help="Denoise only where this grey picture is white.")
 @click.option("--uncompressed", "compress", flag_value=False, default=True, help="Write DNGs without compression.")
 @photo_options
 def command(**options: Any) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metol.cli.options import threads_option
+from metol.cli.options import ANY_PATH, threads_option
 from metol.errors import RunError, UsageError
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ input_option = click.option(
     help="An input's values. A model's only input needs no NAME=, nor does a .npz file of named arrays.",
 )
 _GRAPH_OPTIONS = (
-    click.argument("model"),
+    click.argument("model", type=ANY_PATH),
     click.option("--graph", "stem", metavar="NAME", help="Which graph of a package that has several."),
     click.option("--signature", metavar="NAME", help="Which signature of a TFLite model."),
     click.option(

@@ -11,7 +11,7 @@ import click
 from metol.cli.columns import echo_columns, echo_json, echo_line
 from metol.cli.downloads import download_progress, megabytes
 from metol.cli.models_path import models_path_option
-from metol.cli.options import json_option
+from metol.cli.options import ANY_PATH, json_option
 
 if TYPE_CHECKING:
     from metol.store.listing import ModelInfo
@@ -56,7 +56,7 @@ def list_(context: click.Context, check: bool, as_json: bool) -> None:
 
 
 @command.command("install")
-@click.argument("source")
+@click.argument("source", type=ANY_PATH)
 @click.option("--sha256", metavar="HEX", help="The digest that an address or a file must have.")
 @click.option("--repository", metavar="OWNER/NAME", help="Take an id from this repository, not its usual source.")
 def install(source: str, sha256: str | None, repository: str | None) -> None:
@@ -135,7 +135,13 @@ def remove(model_ids: tuple[str, ...]) -> None:
 
 def _package_options(function: Callable[..., None]) -> Callable[..., None]:
     options = [
-        click.option("-o", "--output", type=Path, metavar="OUT", help="A .dtmodel or a folder.  [default: here]"),
+        click.option(
+            "-o",
+            "--output",
+            type=click.Path(readable=False, path_type=Path),
+            metavar="OUT",
+            help="A .dtmodel or a folder.  [default: here]",
+        ),
         click.option("--id", metavar="ID", help="The new model's id.  [default: the file's name]"),
         click.option("--task", type=click.Choice(["denoise", "rawdenoise", "upscale"]), help="What the model does."),
         click.option("--licence", "--license", metavar="TEXT", help="The licence of the weights."),
@@ -149,7 +155,7 @@ def _package_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @command.command("pack")
-@click.argument("model")
+@click.argument("model", type=ANY_PATH)
 @_package_options
 def pack(model: str, output: Path | None, **description: Any) -> None:
     """Check a model and write a .dtmodel that darktable can install.
@@ -167,10 +173,12 @@ def pack(model: str, output: Path | None, **description: Any) -> None:
 
 
 @command.command("convert")
-@click.argument("checkpoints", nargs=-1, required=True, type=Path, metavar="CHECKPOINT...")
+@click.argument(
+    "checkpoints", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path), metavar="CHECKPOINT..."
+)
 @_package_options
 def convert(checkpoints: tuple[Path, ...], output: Path | None, **description: Any) -> None:
-    """Turn a .pth or .safetensors checkpoint into a .dtmodel. Needs `pip install 'metol[convert]'`.
+    """Turn a .pth or .safetensors checkpoint into a .dtmodel. Needs the `convert` extra.
 
     An upscaler's 2× and 4× checkpoints can go into one package.
 

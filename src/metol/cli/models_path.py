@@ -14,6 +14,7 @@ models_path_option = click.option(
     "--models-path",
     multiple=True,
     metavar="FOLDER",
+    type=click.Path(readable=False),
     expose_value=False,
     callback=_search_first,
     help="Look for models in this folder first. May be repeated.",

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from metol.cli.options import json_option, provider_option, threads_option
+from metol.cli.options import ANY_PATH, completing, json_option, provider_option, threads_option
 
 
 def _region(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -18,22 +18,30 @@ def _region(context: click.Context, parameter: click.Parameter, text: str | None
 
 
 _OPTIONS = (
-    click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=click.Path(readable=False)),
+    click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=ANY_PATH),
     click.option(
         "-o",
         "--output",
         metavar="OUT",
-        type=click.Path(readable=False),
+        type=ANY_PATH,
         help="A folder or, for one photo, a file whose extension picks the format.  [default: beside the source]",
     ),
     click.option(
         "--model",
         metavar="ID|PATH",
+        type=ANY_PATH,
         help="An installed id, a .dtmodel, a model folder, or an .onnx or .tflite file.  [default: the active one]",
     ),
     click.option("--crop", metavar="X,Y,W,H", callback=_region, help="Do only this region, as the photo is displayed."),
-    click.option("--compare", metavar="FILE", help="Also write a picture of before and after, side by side."),
-    click.option("--format", metavar="NAME", help="tiff, png, jpeg or webp.  [default: tiff]"),
+    click.option(
+        "--compare", metavar="FILE", type=ANY_PATH, help="Also write a picture of before and after, side by side."
+    ),
+    click.option(
+        "--format",
+        metavar="NAME",
+        shell_complete=completing(lambda: ("tiff", "png", "jpeg", "webp")),
+        help="tiff, png, jpeg or webp.  [default: tiff]",
+    ),
     click.option("--bit-depth", type=int, metavar="BITS", help="8, 16, or 32 for float TIFF.  [default: 16 for TIFF]"),
     click.option("--quality", type=click.IntRange(1, 100), metavar="N", help="Of a JPEG or WebP."),
     click.option(

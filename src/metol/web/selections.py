@@ -3,9 +3,11 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from metol.imaging.photo import Photo, quantise
 from metol.imaging.picture import Picture, Version, version_of
 from metol.tasks.keeping import KeptModel, Setup
 from metol.tasks.mask.masker import Masker
@@ -15,10 +17,22 @@ from metol.tasks.mask.selection import Selection
 _KEPT_SELECTIONS = 3
 
 
-@dataclass(frozen=True)
 class Work:
-    selection: Selection
-    takes_boxes: bool
+    def __init__(self, selection: Selection, takes_boxes: bool) -> None:
+        self.selection, self.takes_boxes = selection, takes_boxes
+        self._latest: tuple[object, Photo] | None = None
+        self._turn = threading.Lock()
+
+    def full_mask(self, feather: float, invert: bool) -> Photo:
+        """In 8 bits. It is kept, since panning asks for one part after another."""
+        selection = self.selection
+        with self._turn:
+            prompts = selection.points, selection.excluded, selection.box
+            key = prompts, selection.scores, selection.chosen, feather, invert
+            if self._latest is None or self._latest[0] != key:
+                mask = selection.mask(feather=feather, invert=invert)
+                self._latest = key, Photo(quantise(mask, np.uint8)[..., None])
+            return self._latest[1]
 
 
 class Selections:

@@ -1,5 +1,6 @@
 """All that one launch of the page holds."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -25,6 +26,8 @@ class Studio:
         self.provider, self.threads = provider, threads
         self.browser, self.trials, self.selections = Browser(), Trials(), Selections()
         self.batches, self.downloads = Jobs(), Jobs()
+        # Two uploads of one name must not both find it free.
+        self.uploading = asyncio.Lock()
 
     def picture(self, photo_id: str) -> Picture:
         return self.browser.open(self.folder.photo(photo_id))

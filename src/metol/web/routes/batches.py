@@ -19,7 +19,7 @@ from metol.tasks.trial import Task
 from metol.web.answers import as_json
 from metol.web.folder import Folder, Outside
 from metol.web.jobs import Job
-from metol.web.routes.restore import Percent
+from metol.web.routes.fields import Percent
 from metol.web.studio import Studio, TheStudio
 
 router = APIRouter()

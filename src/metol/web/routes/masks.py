@@ -8,13 +8,13 @@ from pydantic import BaseModel
 
 from metol.batch.naming import Names, result_name
 from metol.imaging.photo import quantise
+from metol.imaging.picture import shown
 from metol.web.answers import as_bitmap, as_json
+from metol.web.routes.fields import PhotoRegion, Side
 from metol.web.selections import Work
 from metol.web.studio import Studio, TheStudio
 
 router = APIRouter(prefix="/mask")
-
-_OVERLAY_SIDE = 1600
 
 
 class Step(BaseModel):
@@ -30,6 +30,14 @@ class Look(BaseModel):
     photo: str
     feather: float = 0
     invert: bool = False
+
+
+class ReducedLook(Look):
+    longest: Side
+
+
+class RegionLook(Look, PhotoRegion):
+    pass
 
 
 class Saving(Look):
@@ -55,9 +63,21 @@ def take_step(studio: TheStudio, step: Step) -> Response:
 
 
 @router.get("/overlay")
-def overlay(studio: TheStudio, look: Annotated[Look, Query()]) -> Response:
-    mask = _work_on(studio, look.photo).selection.mask(_OVERLAY_SIDE, feather=look.feather, invert=look.invert)
+def overlay(studio: TheStudio, look: Annotated[ReducedLook, Query()]) -> Response:
+    mask = _work_on(studio, look.photo).selection.mask(look.longest, feather=look.feather, invert=look.invert)
     return as_bitmap(quantise(mask, np.uint8))
+
+
+@router.get("/region")
+def mask_region(studio: TheStudio, look: Annotated[RegionLook, Query()]) -> Response:
+    return as_bitmap(
+        _work_on(studio, look.photo).full_mask(look.feather, look.invert).crop(*look.region).pixels[..., 0]
+    )
+
+
+@router.get("/photo-region")
+def photo_region(studio: TheStudio, part: Annotated[PhotoRegion, Query()]) -> Response:
+    return as_bitmap(shown(studio.picture(part.photo).developed.crop(*part.region)))
 
 
 @router.post("/save")

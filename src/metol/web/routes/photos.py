@@ -1,6 +1,5 @@
 """Browsing the folder, and adding photos to it."""
 
-import asyncio
 import base64
 from pathlib import Path, PurePath
 
@@ -19,8 +18,6 @@ from metol.web.folder import SUFFIXES
 from metol.web.studio import TheStudio
 
 router = APIRouter()
-# Two uploads of one name must not both find it free.
-_uploading = asyncio.Lock()
 
 
 @router.get("/folder")
@@ -65,7 +62,7 @@ async def upload(studio: TheStudio, request: Request, name: str, folder: str = "
         raise UsageError(f"{name}: is not a plain file name")
     if PurePath(name).suffix.lower() not in SUFFIXES:
         raise UsageError(f"{name}: is not a photo or a raw, by its extension")
-    async with _uploading:
+    async with studio.uploading:
         target = Names([], overwrite=False).take_free(studio.folder.locate(folder) / name)
         try:
             with atomic_write(target) as partial:

@@ -3,37 +3,23 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from metol.imaging.picture import shown, shown_reduced
 from metol.imaging.raw.photo import RawPhoto
 from metol.tasks.progress import Progress
-from metol.tasks.restorer import Region
 from metol.tasks.trial import Task, model_task, source_region
 from metol.web.answers import as_bitmap, as_json, while_wanted
+from metol.web.routes.fields import Percent, PhotoRegion, Side
 from metol.web.studio import TheStudio
 
 router = APIRouter()
 
-_LONGEST_SIDE = 2048
-Percent = Annotated[float, Field(ge=0, le=100)]
-Side = Annotated[int, Field(ge=1, le=_LONGEST_SIDE)]
 
-
-class Patch(BaseModel):
-    """A region in the source's pixels, to be sent `shrink` times smaller than it is computed."""
-
-    photo: str
+class Patch(PhotoRegion):
     task: Task = "denoise"
-    x: int
-    y: int
-    width: Side
-    height: Side
     shrink: int = Field(1, ge=1)
-
-    @property
-    def region(self) -> Region:
-        return self.x, self.y, self.width, self.height
+    """How many times smaller it is sent than it is computed."""
 
 
 class RestoredPatch(Patch):

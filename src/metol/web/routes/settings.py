@@ -55,7 +55,7 @@ def change_setting(studio: TheStudio, change: Change) -> Response:
             studio.rest()
         case "downloads", False:
             studio.downloads.cancel_all()
-    return read_settings(studio)
+    return as_json({})
 
 
 @router.get("/providers")

@@ -24,8 +24,11 @@ export const spinner = () => element("span", { className: "spinner" });
 /** Cover a view with an empty, loading or error state. Null uncovers it. */
 export function showNotice(host, notice) {
   host.hidden = !notice;
-  if (!notice) return;
-  const { title, text, action, busy, alarm } = notice;
+  const { title, text, action, busy, alarm } = notice ?? {};
+  // Making the same notice again would restart its spinner, and take the focus from its button.
+  const shown = JSON.stringify([title, text, action?.className, action?.disabled]);
+  if (shown === host.shown) return;
+  host.shown = shown;
   host.setAttribute("role", alarm ? "alert" : "status");
   fill(
     host,

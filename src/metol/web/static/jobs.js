@@ -7,19 +7,23 @@ import { state, update, updateRecipe } from "./state.js";
 
 const POLL_MILLISECONDS = 350;
 let timer;
+let latestReading = 0;
 let polling = Promise.resolve();
 let announced = null;
 
 export const isActive = (job) => job.state === "waiting" || job.state === "running";
 
-export async function refreshSettings(check = false) {
-  const [settings, listing] = await Promise.all([get("settings"), get("models", { check })]);
+async function readSettings() {
+  const reading = ++latestReading;
+  const settings = await get("settings");
+  const listing = settings.enabled ? await get("models") : state.listing;
+  if (reading !== latestReading) return;
   update({ settings, listing, settingsProblem: null });
   const installed = ([, id]) => listing.models.some((model) => model.id === id && model.place);
   updateRecipe({ models: Object.fromEntries(Object.entries(state.recipe.models).filter(installed)) });
 }
 
-export const reloadSettings = () => refreshSettings().catch((error) => update({ settingsProblem: error.message }));
+export const reloadSettings = () => readSettings().catch((error) => update({ settingsProblem: error.message }));
 
 /** Polls take turns, so that an old answer never replaces a newer one. */
 export function pollJobs() {
@@ -67,7 +71,7 @@ export const cancelJob = telling(async (id) => {
 
 export const actOnModel = telling(async (id, action) => {
   await post("models", { id, action });
-  await (action === "install" || action === "update" ? pollJobs() : refreshSettings());
+  await (action === "install" || action === "update" ? pollJobs() : reloadSettings());
 });
 
 /** The model that serves a task: the one chosen on the page, or else the active one. */

@@ -7,15 +7,17 @@ import { openFolder } from "../folder.js";
 import { modelFor, setupOf } from "../jobs.js";
 import { addShortcuts } from "../keys.js";
 import { state, watch } from "../state.js";
+import { Closeup } from "./closeup.js";
 import { Gestures } from "./gestures.js";
 import { downloadControl, downloadProblem } from "./models.js";
 import { coverFor, drawBox, drawCrosshair, drawMark } from "./overlay.js";
 import { Stage } from "./stage.js";
 import { Viewer, failureNotice, idleNotice } from "./viewer.js";
 
-const PHOTO_SIDE = 2048;
+const REDUCED_SIDE = 1600;
 const LOOKS = [["veil", "Overlay"], ["mask", "Mask"], ["cutout", "Cut-out"]];
-const stage = new Stage(byId("mask-canvas"), { onDraw: draw, onMove: () => viewer.showZoom() });
+const stage = new Stage(byId("mask-canvas"), { onDraw: draw, onMove: moved });
+const closeup = new Closeup(stage, REDUCED_SIDE);
 const viewer = new Viewer("mask", stage);
 const lookChooser = segments("Show", LOOKS, setLook);
 const finish = { feather: 0, invert: false };
@@ -32,6 +34,7 @@ function draw() {
   if (!picture) return;
   stage.paint(picture);
   if (cover) stage.paint(cover);
+  closeup.draw(look);
   const unanswered = tasks.map(({ prompt }) => prompt ?? {});
   const all = [{ ...prompts, exclude: prompts?.excluded }, ...unanswered, { box: gestures.box }];
   const box = all.findLast((prompt) => prompt.box)?.box;
@@ -41,6 +44,11 @@ function draw() {
     for (const point of exclude) drawMark(stage, point, false);
   }
   if (gestures.crosshair) drawCrosshair(stage, gestures.crosshair);
+}
+
+function moved() {
+  viewer.showZoom();
+  if (opened.picture && !opened.tasks.length) closeup.refresh(opened.id, hasMask() ? finish : null);
 }
 
 function setLook(chosen) {
@@ -60,12 +68,14 @@ async function enqueue(task) {
     if (opened === mine || next.lasting) await next.run(mine).catch((error) => toast(error.message, "bad"));
     mine.tasks.shift();
   }
+  moved();
   show();
 }
 
 async function fetchMask(mine) {
-  const isEmpty = mine.prompts.chosen === null;
-  mine.mask = isEmpty ? null : (await getPicture("mask/overlay", { photo: mine.id, ...finish })).bitmap;
+  const query = { photo: mine.id, longest: REDUCED_SIDE, ...finish };
+  mine.mask = mine.prompts.chosen === null ? null : (await getPicture("mask/overlay", query)).bitmap;
+  closeup.forget();
   mine.cover = mine.mask && coverFor(mine.mask, look);
 }
 
@@ -96,7 +106,7 @@ function save(kind) {
 async function open(mine) {
   try {
     const facts = await get("photo", { photo: mine.id });
-    const { bitmap } = await getPicture("overview", { photo: mine.id, longest: PHOTO_SIDE, developed: true });
+    const { bitmap } = await getPicture("overview", { photo: mine.id, longest: REDUCED_SIDE, developed: true });
     if (opened !== mine) return;
     Object.assign(mine, { facts, picture: bitmap });
     gestures.crosshair = null;
@@ -158,6 +168,7 @@ function follow({ afresh = false } = {}) {
   const photo = idleNotice() || !modelFor("mask")?.place ? null : state.current;
   const key = photo && JSON.stringify([photo.id, photo.modified, setupOf("mask"), state.settings.threads]);
   if (afresh || key !== opened.key) {
+    closeup.forget();
     opened = { key, id: photo?.id, tasks: [] };
     if (photo) enqueue({ run: open, label: "Studying the photo…" });
   }

@@ -37,7 +37,7 @@ export function downloadsKey() {
 }
 
 function actionButton(label, model, action, properties = {}) {
-  const named = { "aria-label": `${label} ${model.name}`, disabled: !state.settings.enabled, ...properties };
+  const named = { "aria-label": `${label} ${model.name}`, ...properties };
   return button(label, () => actOnModel(model.id, action), named);
 }
 
@@ -46,15 +46,15 @@ export function downloadControl(model, className = "primary") {
   const job = latestDownload(model);
   if (job && isActive(job)) return downloadBar(job);
   if (model.state === "installed") return null;
-  const { enabled, downloads } = state.settings;
-  const properties = { className, disabled: !(enabled && downloads), title: downloads ? "" : "Downloads are off" };
+  const { downloads } = state.settings;
+  const properties = { className, disabled: !downloads, title: downloads ? "" : "Downloads are off" };
   const action = model.state === "update available" ? "update" : "install";
   return actionButton(model.place ? "Update" : "Install", model, action, properties);
 }
 
 /** The first press only asks, since a model can take long to fetch again. */
 function removeButton(model) {
-  const asks = button("Remove", null, { "aria-label": `Remove ${model.name}`, disabled: !state.settings.enabled });
+  const asks = button("Remove", null, { "aria-label": `Remove ${model.name}` });
   asks.onclick = () => {
     const confirm = actionButton("Really remove", model, "remove", { className: "bad" });
     asks.replaceWith(confirm);
@@ -86,6 +86,7 @@ function modelRow(model) {
 }
 
 export function showModels(host) {
+  if (!state.settings.enabled) return fill(host, element("p", { className: "muted" }, "Models are listed while Metol is on."));
   const { models, problems, failed_checks: failedChecks } = state.listing;
   const tasks = new Set([...Object.keys(TASKS), ...models.map(({ task }) => task)]);
   const groups = [...tasks].flatMap((task) => [

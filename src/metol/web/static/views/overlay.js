@@ -1,6 +1,8 @@
 // Draws a mask and its prompts over the photo.
 
-const VEIL = [150, 10, 50, 0.6];
+const VEIL_OPACITY = 0.62;
+const OUTLINE = [240, 196, 130, 255];
+const OUTLINE_WIDTH = 2;
 const MARK_RADIUS = 8;
 
 /** A canvas that covers the photo so as to show a grey mask in one of three ways. */
@@ -10,20 +12,21 @@ export function coverFor(mask, look) {
   const cover = new OffscreenCanvas(width, height);
   const pen = cover.getContext("2d", { willReadFrequently: true });
   pen.drawImage(mask, 0, 0);
-  const picture = pen.getImageData(0, 0, width, height);
+  const grey = pen.getImageData(0, 0, width, height).data;
+  const isInside = (x, y) => grey[4 * (Math.min(y, height - 1) * width + Math.min(x, width - 1))] > 127;
+  const picture = new ImageData(width, height);
   const { data } = picture;
   const square = Math.ceil(Math.max(width, height) / 90);
   for (let y = 0, at = 0; y < height; y++) {
     for (let x = 0; x < width; x++, at += 4) {
-      const leftOut = 255 - data[at];
-      if (look === "veil") {
-        data[at] = VEIL[0];
-        data[at + 1] = VEIL[1];
-        data[at + 2] = VEIL[2];
-        data[at + 3] = leftOut * VEIL[3];
-      } else {
+      const inside = grey[at] > 127;
+      if (look === "cutout") {
         data[at] = data[at + 1] = data[at + 2] = (Math.floor(x / square) + Math.floor(y / square)) % 2 ? 90 : 110;
-        data[at + 3] = leftOut;
+        data[at + 3] = 255 - grey[at];
+      } else if (inside !== isInside(x + OUTLINE_WIDTH, y) || inside !== isInside(x, y + OUTLINE_WIDTH)) {
+        data.set(OUTLINE, at);
+      } else {
+        data[at + 3] = (255 - grey[at]) * VEIL_OPACITY;
       }
     }
   }

@@ -110,6 +110,11 @@ export function startPhotos() {
     if (indexAt(event) >= 0 && !event.target.matches(".tick")) update({ view: "restore" });
   };
   byId("filter").oninput = byId("order").onchange = () => state.folder && arrange();
+  byId("filter").onkeydown = (event) => {
+    if (!["Enter", "Escape"].includes(event.key)) return;
+    event.stopPropagation();
+    grid.host.focus();
+  };
   byId("reload").onclick = () => {
     forgetCards();
     openFolder();

@@ -133,6 +133,7 @@ async function open(key, photo) {
     mine.overview = (await getPicture("overview", { photo: photo.id, longest: OVERVIEW_SIDE })).bitmap;
   } catch (error) {
     mine.problem = error;
+    showRecipe();
   }
   show();
 }

@@ -3,13 +3,15 @@
 import { get, post } from "../api.js";
 import { showOptions } from "../controls.js";
 import { byId, counted, element, fill, spinner, tag, telling, toast } from "../dom.js";
-import { pollJobs, refreshSettings, reloadSettings } from "../jobs.js";
+import { pollJobs, reloadSettings } from "../jobs.js";
 import { state, update, watch } from "../state.js";
 import { downloadsKey, showModels } from "./models.js";
 
 const STATES = { works: ["Works", "good"], fails: ["Fails", "bad"], "not installed": ["Not installed", ""] };
 let providers = null;
 let probing = false;
+/** How many changes are on their way. The controls keep the user's values meanwhile. */
+let changing = 0;
 let shownModels;
 
 const row = (...children) => element("div", { className: "setting" }, element("div", {}, ...children));
@@ -46,13 +48,17 @@ function providerChoices(chosen) {
   return choices.some(([name]) => name === chosen) ? choices : [...choices, [chosen, chosen]];
 }
 
+function showControls({ enabled, downloads, threads, provider }) {
+  byId("enabled").checked = enabled;
+  byId("downloads").checked = downloads;
+  if (document.activeElement !== byId("threads")) byId("threads").value = threads ?? "";
+  showOptions(byId("provider"), provider, providerChoices(provider));
+}
+
 function show() {
   const { settings } = state;
   if (state.view !== "settings" || !settings) return;
-  byId("enabled").checked = settings.enabled;
-  byId("downloads").checked = settings.downloads;
-  if (document.activeElement !== byId("threads")) byId("threads").value = settings.threads ?? "";
-  showOptions(byId("provider"), settings.provider, providerChoices(settings.provider));
+  if (!changing) showControls(settings);
   byId("check-updates").disabled = !(settings.enabled && settings.downloads);
   byId("probe").disabled = probing || !settings.enabled;
   const models = JSON.stringify([settings, state.listing, downloadsKey()]);
@@ -64,16 +70,17 @@ function show() {
 }
 
 async function change(key, value) {
-  await telling(async () => update({ settings: await post("settings", { key, value }) }))();
+  changing++;
+  await telling(post)("settings", { key, value });
+  await Promise.all([reloadSettings(), pollJobs()]);
+  changing--;
   show();
-  await pollJobs();
 }
 
 const checkForUpdates = telling(async () => {
   const control = byId("check-updates");
-  const label = control.textContent;
   control.textContent = "Checking…";
-  await refreshSettings(true).finally(() => (control.textContent = label));
+  update({ listing: await get("models", { check: true }).finally(() => (control.textContent = "Check for updates")) });
   const count = state.listing.models.filter((model) => model.state.startsWith("update")).length;
   if (!state.listing.failed_checks.length) toast(count ? `Found ${counted(count, "update")}` : "No updates");
 });

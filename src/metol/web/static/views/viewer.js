@@ -27,8 +27,8 @@ export class Viewer {
       this.actual,
     ];
     fill(byId(`${view}-bar`), this.#name, this.#facts, element("span", { className: "gap" }), this.zoomControls);
-    watch(["view", "photos", "current"], () => this.#showStrip());
-    addEventListener("resize", () => this.#showStrip());
+    watch(["photos", "current"], () => this.#showStrip());
+    new ResizeObserver(() => this.#showStrip()).observe(byId(`${view}-bar`));
   }
 
   /** `facts` is null until the photo is open. */

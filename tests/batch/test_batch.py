@@ -198,14 +198,15 @@ def test_only_the_temporary_files_of_dead_processes_are_removed(run, shoot):
     assert living.exists() and not dead.exists()
 
 
-def test_raws_and_developed_photos_mix(run, shoot):
+def test_raws_and_developed_photos_mix(run, shoot, caplog):
     write_photo(shoot / "a.jpg")
     write_raw(shoot / "a.dng", 64, 96)
     expected = {"a.dng": "a_raw-denoise.dng", "a.jpg": "a_denoise.png"}
     for status in ("done", "skipped"):
         assert fates(run(shoot, format="png")) == {name: (status, target) for name, target in expected.items()}
+    assert "raw files become DNGs" in caplog.text
     (again,) = denoise_files(shoot / "a_raw-denoise.dng").outcomes
-    assert again.status == "skipped" and "denoised already" in again.reason
+    assert again.status == "skipped" and "already denoised" in again.reason
 
 
 def test_a_raw_can_be_tried_developed_and_enlarged(shoot, tmp_path):

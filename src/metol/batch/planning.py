@@ -8,11 +8,12 @@ from pathlib import Path
 from metol.batch.finding import Source
 from metol.batch.isolation import Caller
 from metol.batch.naming import Names, result_name
-from metol.batch.recipe import Job, Recipe
+from metol.batch.recipe import Job, Recipe, Task
 from metol.batch.report import Outcome, Tracker, failure
 from metol.batch.request import Request
 from metol.batch.survey import Facts, own_results, survey, unwanted
 from metol.errors import MetolError, ModelError, UsageError
+from metol.imaging.raw.mark import ALREADY_DENOISED
 from metol.store.resolve import resolve_model
 from metol.tasks.restorer import Model
 from metol.tasks.upscale import Upscaler, chosen_scale
@@ -38,10 +39,12 @@ class Planner:
         for path in filter(None, (target, comparison)):
             if names.is_protected(path):
                 raise UsageError(f"{path}: is one of the inputs, and those are never overwritten")
-        wanted = self._select(found, results)
+        wanted = self._select(found, results, recipe.task)
         if comparison and len(wanted) > 1:
             raise UsageError(f"a comparison shows one photo, but there are {len(wanted)}")
         recipe = _with_models(recipe, self._request.model, set(wanted.values()))
+        if "rawdenoise" in recipe.packages:
+            _tell_what_raws_ignore(self._request, recipe)
         digests = {raw: recipe.digest(raw) for raw in set(wanted.values())}
         jobs = [
             Job(source.path, target or source.target_folder / _name(recipe, source.path, raw), raw, digests[raw])
@@ -62,7 +65,7 @@ class Planner:
                 self._tracker.notify()
         return found
 
-    def _select(self, found: dict[Source, Facts], results: set[Source]) -> dict[Source, bool]:
+    def _select(self, found: dict[Source, Facts], results: set[Source], task: Task) -> dict[Source, bool]:
         """The wanted sources, and whether each is raw."""
         if found and len(results) == len(found):
             _log.warning("these photos are all results of Metol; name one as a file to process it again")
@@ -71,6 +74,8 @@ class Planner:
             if source in results:
                 if source.named:
                     self._skip(source.path, "it is the result of another of these photos")
+            elif facts.denoised_raw and task == "denoise":
+                self._skip(source.path, ALREADY_DENOISED)
             elif reason := unwanted(facts, self._request.min_iso, self._request.min_rating):
                 self._skip(source.path, reason)
             else:
@@ -126,13 +131,18 @@ def _with_models(recipe: Recipe, model: Model, kinds: Collection[bool]) -> Recip
     if len(chosen) > 1 and model is not None:
         chosen["denoise" if _is_for_raws(model) else "rawdenoise"] = None
     packages = {task: resolve_model(named, task) for task, named in chosen.items()}
-    if "rawdenoise" in packages and (recipe.options.detail or recipe.options.sigma is not None):
-        _log.warning("detail and sigma are for developed photos, and have no effect on raw files")
     scale = chosen_scale(packages["upscale"], recipe.scale) if "upscale" in packages else recipe.scale
     if "upscale" in packages and scale is None:
         with Upscaler(packages["upscale"], provider=recipe.provider, threads=recipe.threads) as upscaler:
             scale = upscaler.scale
     return replace(recipe, packages=packages, scale=scale)
+
+
+def _tell_what_raws_ignore(request: Request, recipe: Recipe) -> None:
+    if recipe.options.detail or recipe.options.sigma is not None:
+        _log.warning("detail and sigma are for developed photos, and have no effect on raw files")
+    if (request.format or request.bit_depth or request.quality) and not recipe.develop_raws:
+        _log.warning("raw files become DNGs, whatever the format, bit depth and quality; -o NAME.jpg develops one")
 
 
 def _is_for_raws(model: Model) -> bool:

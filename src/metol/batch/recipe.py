@@ -61,8 +61,8 @@ class Recipe:
         if task == "denoise":
             settings["Detail"] = f"{options.detail:g}"
             settings["Sigma"] = None if options.sigma is None else f"{options.sigma:g}"
-            if options.mask is not None:
-                settings["Mask"] = hashlib.sha256(np.ascontiguousarray(options.mask).data).hexdigest()[:16]
+        if options.mask is not None:
+            settings["Mask"] = hashlib.sha256(np.ascontiguousarray(options.mask).data).hexdigest()[:16]
         settings["Crop"] = self.crop and ",".join(map(str, self.crop))
         return {name: str(value) for name, value in settings.items() if value}
 

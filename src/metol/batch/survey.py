@@ -10,6 +10,7 @@ from metol.batch.stamps import Stamp, digest
 from metol.errors import PhotoError
 from metol.imaging.metadata import read_summary
 from metol.imaging.raw.detect import is_raw
+from metol.imaging.raw.mark import is_marked
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,19 @@ class Facts:
     made_by: str | None = None
     """The task, if this is one of our results."""
     stamp: Stamp | None = None
+    denoised_raw: bool = False
 
 
 def survey(path: Path, with_metadata: bool = True) -> Facts:
     if not stat.S_ISREG(path.stat().st_mode):
         raise PhotoError(f"{path}: is neither a file nor a folder that can be listed")
-    if not with_metadata:
-        return Facts(is_raw(path))
+    raw = is_raw(path)
+    if not (with_metadata or raw):
+        return Facts(raw)
     summary = read_summary(path)
     made_by = summary.record.get("Task", "").removeprefix("raw") or None
-    return Facts(is_raw(path), summary.iso, summary.rating, made_by, Stamp.parse(summary.record.get("Stamp", "")))
+    stamp = Stamp.parse(summary.record.get("Stamp", ""))
+    return Facts(raw, summary.iso, summary.rating, made_by, stamp, denoised_raw=raw and is_marked(summary))
 
 
 def own_results(found: Mapping[Source, Facts], task: str) -> set[Source]:

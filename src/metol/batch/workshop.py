@@ -14,6 +14,7 @@ from metol.errors import Cancelled, PhotoError
 from metol.imaging.photo import Photo
 from metol.imaging.writing import open_writer, write_photo
 from metol.tasks.bands import Rows
+from metol.tasks.blending import mask_window
 from metol.tasks.denoise import Denoiser
 from metol.tasks.progress import Progress
 from metol.tasks.restorer import Restorer
@@ -76,9 +77,6 @@ class Workshop:
         try:
             if isinstance(loaded.picture, Photo):
                 finish = self._process_photo(job, loaded.picture, record, progress)
-            elif loaded.picture.denoised:
-                reason = f"{job.source}: its metadata says that it has been denoised already"
-                return _Settled(Outcome(job.source, "skipped", reason=reason))
             else:
                 finish = self._process_raw(job, loaded.picture, record, progress)
         except Cancelled:
@@ -127,11 +125,10 @@ class Workshop:
 
         recipe, denoiser = self._recipe, self._for_raws()
         self._last_used = denoiser
-        if recipe.options.mask is not None:
-            raise PhotoError(f"{job.source}: a mask cannot be applied to a raw file; develop it first")
-        part = raw.excerpt(*recipe.crop) if recipe.crop else raw
+        part, mask = raw.excerpt(*recipe.crop) if recipe.crop else raw, recipe.options.mask
+        plane = None if mask is None else mask_window(mask, *raw.displayed_size, recipe.crop)
         _make_folders(job)
-        result = denoiser.process(part, progress)
+        result = denoiser.process(part, progress, plane)
         before = part if job.comparison else None
 
         def finish() -> None:

@@ -17,7 +17,7 @@ from metol.store.resolve import resolve_model
 from metol.tasks import light
 from metol.tasks.arrays import array_like, photo_of
 from metol.tasks.bands import Rows, Sink, bands
-from metol.tasks.blending import Mask, blending, mask_plane
+from metol.tasks.blending import Mask, blending, mask_window
 from metol.tasks.detail import REACH, DetailRecovery
 from metol.tasks.network import open_network
 from metol.tasks.noise import PATCH_SIDE, estimate_sigma
@@ -111,7 +111,8 @@ class Denoiser(Restorer):
         return self._network.context(_OVERLAP) + (REACH if self.options.detail else 0)
 
     def _send_window(self, photo: Photo, window: Region, sink: Sink, progress: Progress | None) -> None:
-        part, mask = photo.crop(*window), self._mask(photo, window)
+        part, mask = photo.crop(*window), self.options.mask
+        plane = None if mask is None else mask_window(mask, photo.width, photo.height, window)
         if not self.options.strength:
             for top, bottom in bands(0, part.height, part.width):
                 sink(top, unit_values(part.pixels[top:bottom]))
@@ -120,7 +121,7 @@ class Denoiser(Restorer):
             return
         whole = ModelColours(photo)
         colours, feed = whole.part(lambda all_of_it: all_of_it.crop(*window)), self._feed(whole)
-        blend = blending(part, self.options.strength / 100, mask, sink)
+        blend = blending(part, self.options.strength / 100, plane, sink)
 
         def finish(top: int, rows: Rows) -> None:
             blend(top, colours.backward(top, rows))
@@ -130,16 +131,6 @@ class Denoiser(Restorer):
             deviation = self._residual_deviation(whole, feed)
             first = DetailRecovery(part.height, colours.forward, finish, amount=amount, deviation=deviation)
         self._run(colours, feed, first, progress)
-
-    def _mask(self, photo: Photo, window: Region) -> NDArray[Any] | None:
-        if self.options.mask is None:
-            return None
-        plane = mask_plane(self.options.mask)
-        if plane.shape != (photo.height, photo.width):
-            sizes = f"{plane.shape[1]}×{plane.shape[0]}, but the photo is displayed at {photo.width}×{photo.height}"
-            raise UsageError(f"the mask is {sizes}")
-        left, top, width, height = window
-        return plane[top : top + height, left : left + width]
 
     def _feed(self, whole: ModelColours) -> _Feed:
         wants_boost = self.package.manifest.attribute("shadow_boost", False) is True

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter
 
-from metol import Cancelled, ModelError, PhotoError, UsageError
+from metol import Cancelled, ModelError, PhotoError, UsageError, denoise_files
 from metol.imaging.raw.reading import read_raw
-from metol.imaging.raw.rendering import preview
-from metol.tasks.raw.denoiser import AlreadyDenoised, RawDenoiser, denoise_raw
+from metol.imaging.raw.rendering import preview, render
+from metol.tasks.raw.denoiser import RawDenoiser, denoise_raw
 from tests.imaging.raw.files import (
     BLACK,
     BYTE,
@@ -170,7 +170,7 @@ def test_the_result_is_marked_and_not_denoised_again(tmp_path, identity):
     target = denoise_raw(write_source(tmp_path / "a.dng", NOISY), model=identity, strength=80)
     record = exiftool(target, "-xmp:all")
     assert (record["Neural_restore"], record["Model"], record["Strength"]) == ("raw-denoise", "identity", 80)
-    with pytest.raises(AlreadyDenoised, match="already denoised"):
+    with pytest.raises(PhotoError, match="already denoised"):
         denoise_raw(target, model=identity)
 
 
@@ -184,6 +184,34 @@ def test_the_command_denoises_a_raw_and_skips_one_that_darktable_has_denoised(tm
     assert "denoised" in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.dng", "a_raw-denoise.dng", "b.dng"]
     assert np.abs(sensor_counts(tmp_path / "a_raw-denoise.dng") - blurred(NOISY)).max() < 0.51
+
+
+def test_a_dry_run_knows_the_mark(tmp_path):
+    mark = xmp_packet('darktable:neural_restore="raw-denoise"')
+    source = write_source(tmp_path / "a.dng", NOISY, tags={700: (BYTE, list(mark.encode()))})
+    assert denoise_files(source, dry_run=True).count("skipped") == 1
+
+
+@pytest.mark.parametrize(
+    ("orientation", "crop"), [*((orientation, None) for orientation in range(1, 9)), (6, (4, 8, 60, 70))]
+)
+def test_a_mask_limits_denoising_to_what_it_covers_as_displayed(tmp_path, blur, orientation, crop):
+    frame = {50719: (LONG, (12, 4)), 50720: (LONG, (126, 90))}
+    source = write_source(tmp_path / "a.dng", NOISY, tags={274: (SHORT, orientation)}, sensor=frame)
+    mask = np.zeros(read_raw(source).displayed_size[::-1], bool)
+    mask[:40, :30] = True
+
+    def shown(**options):
+        (outcome,) = denoise_files(source, model=blur, crop=crop, **options).outcomes
+        return render(read_raw(outcome.target)).pixels
+
+    untouched, denoised, masked = shown(strength=0), shown(), shown(mask=mask)
+    left, top = crop[:2] if crop else (0, 0)
+    inside = np.s_[: 32 - top, : 22 - left]
+    assert not np.array_equal(untouched[inside], denoised[inside])
+    assert np.array_equal(masked[inside], denoised[inside])
+    for outside in np.s_[48 - top :], np.s_[:, 38 - left :]:
+        assert np.array_equal(masked[outside], untouched[outside])
 
 
 def test_a_sidecars_rating_and_keywords_are_inherited_but_not_its_edits(tmp_path, identity):
@@ -227,3 +255,9 @@ def test_wrong_requests_are_refused_and_leave_nothing(tmp_path, identity):
     with pytest.raises(PhotoError, match="truncated"):
         denoise_raw(source, model=identity)
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_pixel_stuck_at_white_is_mended_by_the_built_in_model(tmp_path):
+    counts = np.rint(np.random.default_rng(0).normal(3000, 40, (64, 64))).astype(np.uint16)
+    counts[30, 30] = WHITE
+    assert denoised(tmp_path, counts, model=None)[30, 30] < 3500

@@ -19,8 +19,8 @@ from metol.imaging.raw.dng_encoding import (
     unchain_sensor_page,
     write_sensor_page,
 )
+from metol.imaging.raw.mark import MARK
 from metol.imaging.raw.photo import Levels, RawPhoto
-from metol.imaging.raw.reading import MARK_KEY, MARK_VALUE
 from metol.imaging.raw.rendering import shrunk, unturned_preview
 from metol.imaging.raw.tags import Code, Kind, Tag
 from metol.imaging.writing import writing_file
@@ -58,8 +58,7 @@ def write_dng(
             write_sensor_page(tiff, pixels, tags, compress=compress, threads=threads)
             _write_preview(tiff, preview, preview_tags)
         unchain_sensor_page(partial)
-        mark = {MARK_KEY: MARK_VALUE} if raw.denoised else {}
-        tag_tiff(partial, raw.metadata, record=raw.record, xmp=mark, name=path)
+        tag_tiff(partial, raw.metadata, record=raw.record, xmp=MARK if raw.denoised else None, name=path)
         rename_tag(partial, _SPARE_CODE, Code.DNG_PRIVATE_DATA)
         # A DNG may take its source's place, so a power cut must not keep its name and lose its bytes.
         with partial.open("r+b") as file:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from metol.errors import UsageError
 from metol.imaging.metadata import Metadata
+from metol.imaging.orientation import upright
 from metol.imaging.raw.colour import CameraColour
 from metol.imaging.raw.tags import SONY_LENS_CORRECTIONS, Code, Tag
 
@@ -158,6 +159,14 @@ class RawPhoto:
             crop=shown.moved(-kept.top, -kept.left),
             levels=self.levels.of_area(kept),
             sensor_tags={code: tag for code, tag in self.sensor_tags.items() if code not in _TAGS_OF_THE_WHOLE_FRAME},
+        )
+
+    def over_active_area(self, plane: NDArray[Any]) -> NDArray[Any]:
+        """A plane of the displayed size, turned as the sensor lies, with its edges drawn out beyond the crop."""
+        unturned = upright(plane, {6: 8, 8: 6}.get(self.orientation, self.orientation))
+        crop, active = self.crop, self.active
+        return np.pad(
+            unturned, ((crop.top, active.height - crop.bottom), (crop.left, active.width - crop.right)), "edge"
         )
 
     def _on_sensor(self, region: Area) -> Area:

@@ -13,12 +13,10 @@ from metol.imaging.limits import MAX_PIXELS, check_pixels
 from metol.imaging.metadata import read_metadata, read_summary
 from metol.imaging.raw.dng_source import read_dng, sensor_directory, stored_size
 from metol.imaging.raw.maker_source import read_maker_raw
+from metol.imaging.raw.mark import is_marked
 from metol.imaging.raw.photo import RawPhoto
 from metol.imaging.raw.sensors import Unreadable
 from metol.imaging.raw.tags import SONY_LENS_CORRECTIONS, read_directories
-
-MARK_KEY, MARK_VALUE = "Xmp.darktable.neural_restore", "raw-denoise"
-"""How darktable marks a denoised raw, so as not to denoise it again."""
 
 _LEAST_SIDE = 16
 _MOST_FILE_BYTES = 2 << 30
@@ -41,11 +39,7 @@ def read_raw(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> R
         logging.getLogger("metol").warning("%s: no usable colour matrix, so its colours are taken for sRGB", path)
     lens_tags = {code: each.tags[code] for each in directories for code in SONY_LENS_CORRECTIONS if code in each}
     raw = replace(raw, sensor_tags={**raw.sensor_tags, **lens_tags})
-    return replace(raw, metadata=read_metadata(path), denoised=is_denoised(path))
-
-
-def is_denoised(path: Path) -> bool:
-    return read_summary(path).xmp.get(MARK_KEY) == MARK_VALUE
+    return replace(raw, metadata=read_metadata(path), denoised=is_marked(read_summary(path)))
 
 
 @contextmanager

@@ -5,14 +5,16 @@ from dataclasses import replace
 from itertools import chain, count
 from numbers import Real
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from numpy.typing import NDArray
 
 from metol.errors import PhotoError, UsageError
 from metol.imaging.raw.demosaic import demosaiced, lower_black
 from metol.imaging.raw.dng import write_dng
+from metol.imaging.raw.mark import ALREADY_DENOISED
 from metol.imaging.raw.photo import RawPhoto
 from metol.imaging.raw.reading import read_raw
-from metol.store.package import Package
 from metol.store.resolve import resolve_model
 from metol.tasks.bands import Rows, bands
 from metol.tasks.network import Network, open_network
@@ -20,6 +22,7 @@ from metol.tasks.progress import Progress, part_of
 from metol.tasks.raw.contract import BAYER_STEM, LINEAR_STEM, Contract, read_contract, require_fit
 from metol.tasks.raw.feeds import BayerFeed, LinearFeed
 from metol.tasks.raw.result import GainMatchedResult, Result
+from metol.tasks.restorer import Model
 
 OUTPUT_SUFFIX = "_raw-denoise.dng"
 
@@ -27,12 +30,6 @@ _OVERLAP = 32
 # darktable's fixed-size models get the border that it gives them. For others this much hides the frame's edge.
 _SLIM_BORDER = 8
 _DEMOSAIC_SHARE = 0.4
-
-Model = str | os.PathLike[str] | Package | None
-
-
-class AlreadyDenoised(PhotoError):
-    """The raw carries the mark of a denoised one, so it is passed over."""
 
 
 class RawDenoiser:
@@ -43,7 +40,7 @@ class RawDenoiser:
     ) -> None:
         self.strength = strength
         self._share()
-        self.package = model if isinstance(model, Package) else resolve_model(model, "rawdenoise")
+        self.package = resolve_model(model, "rawdenoise")
         self._provider, self._threads = provider, threads
         self._networks: dict[str, Network] = {}
 
@@ -52,19 +49,19 @@ class RawDenoiser:
         stem = next(iter(self._networks), BAYER_STEM if self.package.has(BAYER_STEM) else LINEAR_STEM)
         return self._network(stem).provider
 
-    def process(self, raw: RawPhoto, progress: Progress | None = None) -> RawPhoto:
-        """A Bayer mosaic stays one. Any other raw comes back linear."""
+    def process(self, raw: RawPhoto, progress: Progress | None = None, mask: NDArray[Any] | None = None) -> RawPhoto:
+        """A Bayer mosaic stays one. Any other raw comes back linear. `mask` has the displayed size."""
         if raw.denoised:
-            raise AlreadyDenoised(f"{raw.name}: already denoised, as the mark in its XMP says")
+            raise PhotoError(f"{raw.name}: {ALREADY_DENOISED}")
         share = self._share()
         stem = _stem_for(raw)
         contract, network = read_contract(self.package, stem), self._network(stem)
         require_fit(network.geometry, self.package, stem)
         if raw.is_bayer or raw.pattern is None:
-            raw = _denoised(raw, network, contract, share, progress)
+            raw = _denoised(raw, network, contract, share, mask, progress)
         else:
             raw = demosaiced(raw, part_of(progress, 0, _DEMOSAIC_SHARE))
-            raw = lower_black(_denoised(raw, network, contract, share, part_of(progress, _DEMOSAIC_SHARE, 1)))
+            raw = lower_black(_denoised(raw, network, contract, share, mask, part_of(progress, _DEMOSAIC_SHARE, 1)))
         return replace(raw, denoised=True, record=self._record())
 
     def treats_excerpts_alike(self, raw: RawPhoto) -> bool:
@@ -108,14 +105,21 @@ def _stem_for(raw: RawPhoto) -> str:
     return BAYER_STEM if raw.is_bayer else LINEAR_STEM
 
 
-def _denoised(raw: RawPhoto, network: Network, contract: Contract, share: float, progress: Progress | None) -> RawPhoto:
+def _denoised(
+    raw: RawPhoto,
+    network: Network,
+    contract: Contract,
+    share: float,
+    mask: NDArray[Any] | None,
+    progress: Progress | None,
+) -> RawPhoto:
     if share == 0:
         if progress:
             progress(1.0)
         return raw
     border = _OVERLAP if network.geometry.fixed_size else _SLIM_BORDER
     feed = BayerFeed(raw, contract, border) if raw.is_bayer else LinearFeed(raw, contract, border)
-    result = GainMatchedResult(raw, share) if contract.matches_gain else Result(raw, share)
+    result = (GainMatchedResult if contract.matches_gain else Result)(raw, share, mask)
 
     def sink(top: int, output: Rows) -> None:
         for start, stop in bands(0, len(output), feed.width):

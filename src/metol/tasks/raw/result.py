@@ -1,7 +1,11 @@
 """Gathers a model's estimates into a new set of sensor values."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from metol.imaging.photo import unit_values
 from metol.imaging.raw.photo import RawPhoto, storable
 from metol.tasks.bands import Rows, bands
 
@@ -14,9 +18,10 @@ _DIMMEST_HIGHLIGHT = 0.4
 class Result:
     """Takes bands of normalised values. Clipped and dead sites, and the masked margins, keep the source's."""
 
-    def __init__(self, raw: RawPhoto, share: float) -> None:
+    def __init__(self, raw: RawPhoto, share: float, mask: NDArray[Any] | None) -> None:
         self._raw = raw
         self._share = share
+        self._mask = None if mask is None else raw.over_active_area(mask)
         self.pixels = raw.pixels.copy()
         clipping = np.minimum(raw.levels.white, raw.levels.saturation)
         self._clipping = np.tile(clipping.astype(np.float32), (raw.active.width, 1))
@@ -26,7 +31,10 @@ class Result:
         target = self.pixels[raw.active.slices][top : top + len(values)]
         source = target.astype(np.float32)
         counts = raw.denormalised(np.arange(top, top + len(values)), values)
-        if self._share != 1:
+        if self._mask is not None:
+            cover = unit_values(self._mask[top : top + len(values), :, None]).clip(0, 1)
+            counts = source + self._share * cover * (counts - source)
+        elif self._share != 1:
             counts = source + self._share * (counts - source)
         kept = (source >= self._clipping) & (values > _DIMMEST_HIGHLIGHT)
         if raw.levels.dead_value is not None:
@@ -41,8 +49,8 @@ class Result:
 class GainMatchedResult(Result):
     """For a model whose output has any scale and sign. One gain serves the whole frame, so all of it has to wait."""
 
-    def __init__(self, raw: RawPhoto, share: float) -> None:
-        super().__init__(raw, share)
+    def __init__(self, raw: RawPhoto, share: float, mask: NDArray[Any] | None) -> None:
+        super().__init__(raw, share, mask)
         self._values: Rows = np.empty(raw.visible.shape, np.float32)
 
     def store(self, top: int, values: Rows) -> None:

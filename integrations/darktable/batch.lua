@@ -33,6 +33,9 @@ end
 
 function Batch:cancel()
   self.cancelled = true
+  if self.worker then
+    self.worker:send("stop")
+  end
 end
 
 function Batch:export_path(number)
@@ -79,44 +82,41 @@ function on_reply:exited()
 end
 
 function Batch:can_send()
-  if self.cancelled or self.finished or self.exited or not self.export_folder or self.sent == #self.photos then
+  if self.cancelled or self.finished or dt.control.ending or not self.export_folder or self.sent == #self.photos then
     return false
   end
   return not self.action.exports or self.sent - self:settled() < EXPORTS_AT_ONCE
 end
 
-function Batch:send_next(worker)
+function Batch:send_next()
   self.sent = self.sent + 1
   local photo = self.photos[self.sent]
   local image = self.action.exports and dt.database.get_image(photo.id)
   if image then
     library.export(image, self:export_path(self.sent))
   end
-  worker:send("photo", photo.path)
+  self.worker:send("photo", photo.path)
 end
 
 function Batch:converse(on_change)
   local worker <close> = Worker.start()
+  self.worker = worker
   worker:send("begin", Worker.PROTOCOL, self.action.id, self.setting, #self.photos)
-  local told_to_stop = false
+  if self.cancelled then
+    worker:send("stop")
+  end
   while not (self.exited or dt.control.ending) do
     while self:can_send() do
-      self:send_next(worker)
-      if self.action.exports then
-        break -- An export takes seconds, in which the user may have cancelled.
-      end
+      self:send_next()
     end
+    on_change()
     dt.control.sleep(POLL_MILLISECONDS)
-    if self.cancelled and not told_to_stop then
-      worker:send("stop")
-      told_to_stop = true
-    end
     for _, reply in ipairs(worker:receive()) do
       if on_reply[reply[1]] and not dt.control.ending then
         on_reply[reply[1]](self, table.unpack(reply, 2))
+        on_change() -- Going on with a shoot brings hundreds of results at once.
       end
     end
-    on_change()
   end
 end
 
@@ -133,6 +133,7 @@ end
 -- Returns when all is over, and lets other scripts run meanwhile. A fault of the whole batch is left in `problem`.
 function Batch:run(on_change)
   local conversed, problem = pcall(self.converse, self, on_change)
+  self.worker = nil
   if not conversed then
     self.problem = tostring(problem)
   end

@@ -51,7 +51,9 @@ def run_darktable(root, config, variables):
     """Without Metol's folder in PATH or its variables, as from a desktop."""
     script = "".join(f"{name} = [==[{value}]==] " for name, value in variables.items())
     script += f"dofile [==[{Path(__file__).with_name('drive.lua')}]==]"
-    command = ["xvfb-run", "-a", "dbus-run-session", "darktable", "--disable-opencl", "-d", "lua"]
+    # The pointer rests in the screen's middle. Over a thumbnail, it would stand in for the selection.
+    command = ["xvfb-run", "-a", "-s", "-screen 0 4000x800x24"]
+    command += ["dbus-run-session", "darktable", "--disable-opencl", "-d", "lua"]
     command += ["--configdir", config, "--cachedir", root / "cache", "--luacmd", script]
     environment = {"PATH": os.defpath, "HOME": str(root), "LANG": "C.UTF-8", "NO_AT_BRIDGE": "1"}
     with (root / "darktable.log").open("w+", errors="replace") as log:

@@ -1,21 +1,21 @@
 """Lays sensor data out in a TIFF file, in the few ways that every DNG reader understands."""
 
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from metol.imaging.raw.lossless_jpeg import Encoder
 from metol.imaging.raw.tags import CFA, LINEAR_RAW, Code, Kind, Tag, read_directories
 
 _ENTRY = np.dtype([("code", "<u2"), ("rest", "V10")])
 _TILE = 256
 _LEAST_FLOAT_TILE = 64
+# Odd, so that both kinds of Bayer row are among them.
+_TYPICAL_ROW_STEP = 15
 
 
 def page_options(tags: Mapping[int, Tag]) -> dict[str, Any]:
@@ -56,11 +56,8 @@ def write_sensor_page(
         options |= {"compression": "adobe_deflate", "compressionargs": {"level": 1}, "predictor": 3}
         tiff.write(data, tile=(side, side), maxworkers=threads, **options)
     else:
-        with ThreadPoolExecutor(threads) as pool:
-            rows = pool.map(lambda top: _row_of_tiles(pixels[top : top + side], side), range(0, len(pixels), side))
-            tiles = chain.from_iterable(rows)
-            options |= {"shape": data.shape, "dtype": data.dtype, "tile": (side, side), "bitspersample": 16}
-            tiff.write(tiles, compression="jpeg", compressionargs={"lossless": True}, **options)
+        options |= {"shape": data.shape, "dtype": data.dtype, "tile": (side, side), "bitspersample": 16}
+        tiff.write(_jpeg_tiles(pixels, side), compression="jpeg", compressionargs={"lossless": True}, **options)
 
 
 def unchain_sensor_page(path: Path) -> None:
@@ -87,15 +84,12 @@ def _entries(file: BinaryIO, offset: int) -> NDArray[np.void]:
     return np.frombuffer(file.read(count * _ENTRY.itemsize), _ENTRY).copy()
 
 
-def _row_of_tiles(rows: NDArray[np.uint16], side: int) -> list[bytes]:
-    return [_lossless_jpeg(rows[:, left : left + side], side) for left in range(0, rows.shape[1], side)]
-
-
-def _lossless_jpeg(pixels: NDArray[np.uint16], side: int) -> bytes:
+def _jpeg_tiles(pixels: NDArray[np.uint16], side: int) -> Iterator[bytes]:
     height, width, samples = pixels.shape
-    tile = np.zeros((side, side, samples), np.uint16)
-    tile[:height, :width] = pixels
     # As two components of half the width, each Bayer site is predicted from the last of its own colour.
-    components = tile.reshape(side, -1, 2) if samples == 1 else tile
-    # darktable decodes no other predictor.
-    return bytes(imagecodecs.jpeg8_encode(components, lossless=True, bitspersample=16, predictor=1))
+    components = 2 if samples == 1 else samples
+    for top in range(0, height, side):
+        rows = np.pad(pixels[top : top + side], ((0, max(top + side - height, 0)), (0, -width % side), (0, 0)))
+        encoder = Encoder(rows[::_TYPICAL_ROW_STEP].reshape(1, -1, components))
+        for left in range(0, width, side):
+            yield encoder.encode(rows[:, left : left + side].reshape(side, -1, components))

@@ -1,4 +1,4 @@
-"""The elementwise functions that formulas are made of, accurate to a few units of float32."""
+"""The elementwise functions that formulas are made of. Each is good to a few units of float32, `erf` to 1e-6."""
 
 from __future__ import annotations
 
@@ -68,6 +68,11 @@ def _erf(value: Vector) -> Vector:
     return result
 
 
+def _or_nan(result: Vector, other: Vector) -> Vector:
+    chosen: Vector = other.is_nan().choose(other, result)
+    return chosen
+
+
 FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -76,6 +81,7 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "neg": operator.neg,
     "max": lambda value, limit: value.at_least(limit),
     "min": lambda value, limit: value.at_most(limit),
+    "or_nan": _or_nan,
     "abs": lambda value: value.intrinsic("fabs"),
     "sqrt": lambda value: value.intrinsic("sqrt"),
     "if_negative": lambda value, negative, otherwise: (value < 0.0).choose(negative, otherwise),

@@ -7,7 +7,8 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from metol.kernels.target import Target
@@ -48,32 +49,32 @@ class ThreadPool:
         threads = len(scratch)
         counters = np.zeros((len(commands), threads + 1), np.int64)
 
-        def work(share: int) -> None:
-            addresses = commands.ctypes.data, counters.ctypes.data
-            dispatch(addresses[0], len(commands), addresses[1], threads, share, scratch[share], _sleep_address())
+        def call_of(share: int) -> Callable[[], object]:
+            addresses = commands.ctypes.data, len(commands), counters.ctypes.data
+            return functools.partial(dispatch, *addresses, threads, share, scratch[share], _sleep_address())
 
-        jobs = []
+        own_call, jobs = call_of(0), []
         try:
-            for share in range(1, threads):
-                jobs.append(self._helpers.submit(work, share))
+            # Python refuses threads once the main one has ended, and the system may have none left.
+            with suppress(RuntimeError):
+                for share in range(1, threads):
+                    jobs.append(self._helpers.submit(_call_keeping, call_of(share), commands, counters))
             if meanwhile is not None:
                 meanwhile()
-            work(0)
         finally:
-            # The caller may free the memory once we return. A helper still busy for another caller is not needed.
-            _outlast([job for job in jobs if not job.cancel()])
+            # Even after Ctrl-C, because the caller will free the images. This returns when every task is done, and
+            # a helper that comes later reads only the commands and counters.
+            own_call()
+        for job in jobs:
+            job.cancel()
 
     def close(self) -> None:
         self._helpers.shutdown()
 
 
-def _outlast(jobs: list[Future[None]]) -> None:
-    """Wait for the jobs, even through Ctrl-C."""
-    try:
-        wait(jobs)
-    except KeyboardInterrupt:
-        _outlast(jobs)
-        raise
+def _call_keeping(call: Callable[[], object], *kept: object) -> None:
+    """The call holds bare addresses, so their arrays must live as long as it does."""
+    call()
 
 
 def _pin(affinity: Sequence[int] | None) -> None:

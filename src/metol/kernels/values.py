@@ -119,8 +119,11 @@ class Vector(Value):
     def __gt__(self, other: Vector | float) -> Condition:
         return Condition(self.builder, self.builder.fcmp_ordered(">", self.raw, self.lift(other)))
 
+    def is_nan(self) -> Condition:
+        return Condition(self.builder, self.builder.fcmp_unordered("uno", self.raw, self.raw))
+
     def at_least(self, limit: Vector | float) -> Vector:
-        """The larger of the two; NaN stays NaN."""
+        """The larger of the two. NaN stays NaN, but a NaN limit is ignored."""
         result: Vector = (self < limit).choose(limit, self)
         return result
 

@@ -71,6 +71,7 @@ def repeated(net, x):
     return net.node("Reshape", copies, integers(net, 1, 60, 10, 14))
 
 
+ASYMMETRIC = {"coordinate_transformation_mode": "asymmetric"}
 UNARY = ("Abs", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Neg", "Relu", "Sigmoid", "Tanh")
 COVERED = {
     **{operator: lambda net, x, operator=operator: net.node(operator, x) for operator in UNARY},
@@ -87,6 +88,9 @@ COVERED = {
     "Sum, Min": lambda net, x: net.node("Sum", x, net.node("Min", x, net.constant(0.1)), per_channel(net, 1, 20, 1, 1)),
     "BatchNormalization": lambda net, x: net.node("BatchNormalization", x, *(per_channel(net, 20) for _ in range(4))),
     "17×17": lambda net, x: net.conv(x, 20, 16, 17),
+    "transposed, stride 1": lambda net, x: net.node(
+        "ConvTranspose", x, net.weights((20, 7, 3, 2), 120), net.bias(7), pads=[0, 1, 2, 0], dilations=[1, 2]
+    ),
     "SAME_UPPER": lambda net, x: net.conv(x, 20, 7, 3, strides=[2, 2], auto_pad="SAME_UPPER"),
     "SAME_LOWER": lambda net, x: net.conv(x, 20, 7, 4, auto_pad="SAME_LOWER"),
     "pool rounding up": lambda net, x: net.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
@@ -96,8 +100,11 @@ COVERED = {
     "global gate": lambda net, x: net.node("Mul", x, net.conv(net.node("GlobalAveragePool", x), 20, 20, 1)),
     "mean square": lambda net, x: net.node("ReduceMean", net.node("Pow", x, net.constant(2)), integers(net, 1)),
     "split gate": lambda net, x: net.node("Mul", *net.node("Split", x, axis=1, num_outputs=2, outputs=2)),
-    "nearest": resize(2, coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
+    "nearest": resize(2, nearest_mode="floor", **ASYMMETRIC),
     "nearest, halved": resize(0.5),
+    "nearest, on a tie": lambda net, x: net.node(
+        "Resize", x, "", "", integers(net, 1, 20, 4, 4), nearest_mode="round_prefer_ceil", **ASYMMETRIC
+    ),
     "linear": resize(1.5, mode="linear"),
     "cubic": resize(4, mode="cubic"),
     "instance norm": lambda net, x: net.node("InstanceNormalization", x, per_channel(net, 20), per_channel(net, 20)),
@@ -114,6 +121,7 @@ LOOK_ALIKES = {
     "groups": lambda net, x: net.conv(x, 20, 20, group=2),
     "a constant for each column": lambda net, x: net.node("Add", x, per_channel(net, 14)),
     "padding with ones": lambda net, x: net.node("Pad", x, integers(net, *[0, 0, 1, 1] * 2), net.constant(1)),
+    "a resize too slight to change the size": resize(1.05, mode="linear"),
     "a mean of rows": lambda net, x: net.node("ReduceMean", x, integers(net, 2)),
     "every other column": lambda net, x: net.node("Slice", x, *(integers(net, value) for value in (0, 14, 3, 2))),
 }

@@ -74,6 +74,7 @@ def _resize(node: ir.Node) -> Match:
     if (scales := constant(node, 2, ())).size:
         require(scales.shape == (4,) and (scales[:2] == 1).all())
         factors = Fraction(float(scales[2])), Fraction(float(scales[3]))
+        require(source != target or factors == (1, 1))  # ONNX Runtime then copies, whatever the scales.
     return single(Resize(factors, mode, coordinates, rounding, attribute(node, "cubic_coeff_a", -0.75)), node)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 import onnx_ir as ir
@@ -23,6 +22,8 @@ from metol.graph.layers.reading import (
 )
 
 _FLOAT_MAX = float(np.finfo(np.float32).max)
+# Generated code grows with a formula's length.
+_MOST_INPUTS = 16
 
 
 def operand(node: ir.Node, index: int) -> Expression:
@@ -87,18 +88,22 @@ def _batch_norm(node: ir.Node, value: Expression) -> Expression:
 
 
 def _applied(function: str) -> Callable[[ir.Node, Expression], Expression]:
-    def spell(node: ir.Node, first: Expression) -> Expression:
-        if function not in ("add", "sub", "mul", "div", "max", "min"):
-            return (function, first)
-        others = [operand(node, index) for index in range(1, len(node.inputs))]
-        return reduce(lambda left, right: (function, left, right), others, first)
+    def spell(node: ir.Node, value: Expression) -> Expression:
+        require(len(node.inputs) <= _MOST_INPUTS)
+        for index in range(1, len(node.inputs)):
+            other = operand(node, index)
+            value = (function, value, other)
+            if function in ("max", "min") and isinstance(other, str):
+                value = ("or_nan", value, other)
+        return value
 
     return spell
 
 
-_BASIC = ("Add", "Sub", "Mul", "Div", "Max", "Min", "Neg", "Abs", "Sqrt", "Sigmoid", "Tanh", "Mish", "Erf")
+_OF_ONE = ("Neg", "Abs", "Sqrt", "Sigmoid", "Tanh", "Mish", "Erf")
 _SPELLINGS: dict[str, Callable[[ir.Node, Expression], Expression]] = {
-    **{operator: _applied(operator.lower()) for operator in _BASIC},
+    **dict.fromkeys(_OF_ONE, lambda node, value: (node.op_type.lower(), value)),
+    **{operator: _applied(operator.lower()) for operator in ("Add", "Sub", "Mul", "Div", "Max", "Min")},
     "BatchNormalization": _batch_norm,
     "Clip": _clip,
     "Elu": lambda node, value: ("if_negative", value, ("mul", ("expm1", value), attribute(node, "alpha", 1.0)), value),

@@ -14,11 +14,13 @@ from metol.graph.layers.operations import Indices, Operation
 Taps = tuple[Indices, NDArray[np.float32]]
 
 COORDINATE_MODES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
+# This near to halfway counts as halfway, as in ONNX Runtime.
+_TIE = 1e-6
 ROUNDINGS = {
     "floor": np.floor,
     "ceil": np.ceil,
-    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
-    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
+    "round_prefer_floor": lambda position: np.ceil(position - 0.5 - _TIE),
+    "round_prefer_ceil": lambda position: np.floor(position + 0.5 + _TIE),
 }
 
 
@@ -46,6 +48,12 @@ class Pad(Sampling):
 
     def size(self, axis: int, source: int) -> int:
         return source + self.amounts[axis] + self.amounts[axis + 2]
+
+    def fits(self, axis: int, source: int) -> bool:
+        """Whether cropping leaves a pixel, and enough to reflect once."""
+        amounts = self.amounts[axis::2]
+        kept = source + sum(min(0, amount) for amount in amounts)
+        return kept > (max(0, *amounts) if self.mode == "reflect" else 0)
 
     def taps(self, axis: int, source: int) -> Taps:
         before, after = self.amounts[axis], self.amounts[axis + 2]
@@ -81,7 +89,7 @@ class Resize(Sampling):
     def taps(self, axis: int, source: int) -> Taps:
         positions = self._positions(axis, source)[:, None]
         if self.mode == "nearest":
-            indices, weights = ROUNDINGS[self.rounding](positions), np.ones_like(positions)
+            indices, weights = ROUNDINGS[self.rounding](positions.astype(np.float64)), np.ones_like(positions)
         else:
             indices = np.floor(positions) + np.arange(self.tap_count) - (self.tap_count // 2 - 1)
             distance = np.abs(indices - positions)

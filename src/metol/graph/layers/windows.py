@@ -1,6 +1,7 @@
 """Readers of convolutions and pooling."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -16,15 +17,8 @@ def _window(node: ir.Node, size: Sequence[int]) -> Window:
     require(len(size) == len(strides) == len(dilations) == 2 and len(pads) == 4)
     require(min(*size, *strides, *dilations) >= 1 and min(pads) >= 0)
     require(tuple(attribute(node, "kernel_shape", size)) == tuple(size))
-    if automatic != "NOTSET":
-        require(not any(pads) and automatic in ("VALID", "SAME_UPPER", "SAME_LOWER"))
-    if automatic.startswith("SAME"):
-        require(node.op_type != "ConvTranspose" and max(dilations) == 1)
-        source = image_shape(node.inputs[0])[1:]
-        totals = [side - 1 - (length - 1) % stride for side, length, stride in zip(size, source, strides, strict=True)]
-        require(min(totals) >= 0)
-        before = [(total + (automatic == "SAME_LOWER")) // 2 for total in totals]
-        pads = (*before, totals[0] - before[0], totals[1] - before[1])
+    # Specialising has spelled out SAME padding, except a transposed convolution's.
+    require(automatic == "NOTSET" or (automatic == "VALID" and not any(pads)))
     rounds_up = bool(attribute(node, "ceil_mode", 0))
     return Window((size[0], size[1]), tuple(strides), tuple(dilations), tuple(pads), rounds_up)
 
@@ -55,6 +49,11 @@ def _transposed_convolution(node: ir.Node) -> Match:
     channels = image_shape(node.inputs[0])[0], image_shape(node.outputs[0])[0]
     if window == Window(square, square) and not any(trailing) and weights.shape[:2] == channels:
         return single(UpConvolution(square[0], weights.swapaxes(0, 1), bias), node)
+    top, left, bottom, right = (window.extent(side % 2) - 1 - amount for side, amount in enumerate(window.padding))
+    padding = top, left, bottom, right
+    if window.strides == (1, 1) and not any(trailing) and weights.shape[:2] == channels and min(padding) >= 0:
+        flipped = weights.swapaxes(0, 1)[:, :, ::-1, ::-1]
+        return single(Convolution(replace(window, padding=padding), flipped, bias), node)
     return single(OtherUpConvolution(window, trailing, weights.size), node)
 
 

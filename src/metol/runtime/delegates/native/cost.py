@@ -37,7 +37,8 @@ def is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
     leaving = {
         value for node in nodes for value in node.outputs if value.is_graph_output() or set(value.consumers()) - inside
     }
-    copied = sum(math.prod(value.shape.numpy()) for value in entering | leaving if value.shape is not None)
+    # Both sides count one item of the batch, since items run one after another.
+    copied = sum(math.prod(value.shape.numpy()[1:]) for value in entering | leaving if value.shape is not None)
     saved = sum(_saving(layer) for match in recognise(nodes) for layer in match.layers)
     return saved > copied * _COST_OF_A_BOUNDARY_VALUE + _COST_OF_A_PARTITION
 

@@ -46,7 +46,10 @@ class NativeDelegate(Delegate):
         if len({shape[0] for shape in shapes}) != 1:
             raise NotSupported("its inputs differ in batch size")
         names = {str(value.name): str(node.name) for node in partition.graph for value in node.outputs}
-        return NativeRunner(program, shapes, self._pool, names)
+        try:
+            return NativeRunner(program, shapes, self._pool, names)
+        except MemoryError as error:
+            raise NotSupported("there is not enough memory for its arena") from error
 
 
 class NativeRunner:
@@ -69,9 +72,12 @@ class NativeRunner:
         # Another delegate may have made these, and disagree with shape inference.
         if (given := [(array.dtype.name, array.shape) for array in inputs]) != self._expected:
             raise RunError(f"native kernels were compiled for {self._expected}, but got {given}")
-        outputs = self._new_outputs()
-        for item in range(self._batch):
-            self._engine.run(_as_rows(inputs, item), _as_rows(outputs, item))
+        try:
+            outputs = self._new_outputs()
+            for item in range(self._batch):
+                self._engine.run(_as_rows(inputs, item), _as_rows(outputs, item))
+        except MemoryError as error:
+            raise RunError(f"there is not enough memory: {error}") from error
         return outputs
 
     def profile(self, inputs: Sequence[NDArray[Any]]) -> list[tuple[str, str, float]]:

@@ -21,6 +21,9 @@ from metol.runtime.delegates.native.selection import choose_kernel, reads_parts
 
 Part = tuple[int, View]  # the step that wrote it, and which of its channels
 
+# A convolution's code is generated once for each part of its input, so more than these are copied together first.
+_MOST_PARTS = 8
+
 # Plans for several input sizes share their packed weights.
 _packed: WeakValueDictionary[tuple[object, ...], NDArray[np.float32]] = WeakValueDictionary()
 
@@ -71,7 +74,9 @@ class _Lowering:
         head, formula, shape = group.head, Formula(group), group.last.shape
         sources: list[Part] = []
         if head is not None:
-            sources = self._parts[head.inputs[0]] if reads_parts(head) else [self.whole(head.inputs[0])]
+            sources = self._parts[head.inputs[0]]
+            if not reads_parts(head) or len(sources) > _MOST_PARTS:
+                sources = [self.whole(head.inputs[0])]
         operands = [self.whole(name) for name in formula.operands]
         broadcasts = [self._shapes[name][1:] != shape[1:] for name in formula.operands]
         make = Elementwise if head is None else lambda **common: choose_kernel(head, **common)

@@ -11,6 +11,8 @@ from metol.kernels.winograd import Winograd
 
 # Generated code grows with a depthwise window's width, and rows carry their padding in memory.
 _LARGEST_WINDOW = 64
+# A shuffle is unrolled over its square.
+_LARGEST_SHUFFLE = 16
 _CHANNELS_FOR_LARGE_TILES = 256
 _PIXELS_FOR_LARGE_TILES = 96 * 96
 
@@ -23,6 +25,9 @@ def is_supported(layer: Layer) -> bool:
             return False
     if isinstance(operation, ops.Convolution):
         return operation.groups == 1 or operation.weights.shape[:2] == (operation.groups, 1)
+    if isinstance(operation, ops.Shuffle | ops.Unshuffle):
+        factor = operation.factor if isinstance(operation, ops.Shuffle) else operation.window.size[0]
+        return factor <= _LARGEST_SHUFFLE
     if isinstance(operation, ops.Pool):
         return operation.window.dilations == (1, 1)
     return not isinstance(operation, ops.OtherPointwise | ops.OtherUpConvolution)

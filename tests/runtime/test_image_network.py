@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from metol.runtime import image_network
 from metol.runtime.delegates.native import engine
 from metol.runtime.delegates.native.schedule import plan
 from metol.runtime.image_network import ImageNetwork
+from tests.runtime.helpers import build
 from tests.runtime.native.checks import reference, signal_to_error
 
 
@@ -137,6 +139,128 @@ def test_a_global_mean_is_not_local():
     network = ImageNetwork(model_of(gated), name="net")
     assert not network.geometry.local and not network.streams
     assert signal_to_error(network.run([picture(9, 7)]), whole(model_of(gated), input=picture(9, 7))) >= 100
+
+
+def cropped(net, x, top, bottom):
+    return net.node("Slice", x, *(net.constant(pair, np.int64) for pair in ([top] * 2, [bottom] * 2, [2, 3])))
+
+
+def enlarged(net, x, factor):
+    return net.node("Resize", x, "", net.constant([1, 1, factor, factor]))
+
+
+GLOBAL_AT_32 = {
+    "the middle, enlarged": lambda net, x: enlarged(net, cropped(net, x, 8, 24), 2),
+    "less its first pixel": lambda net, x: net.node("Sub", x, cropped(net, x, 0, 1)),
+    "less its mean": lambda net, x: net.node(
+        "Sub", x, enlarged(net, net.node("AveragePool", x, kernel_shape=[32, 32], strides=[32, 32]), 32)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GLOBAL_AT_32)
+def test_what_only_looks_local_at_a_fixed_size_is_not(name):
+    geometry = ImageNetwork(model_of(GLOBAL_AT_32[name], (32, 32)), name="net").geometry
+    assert not geometry.local and geometry.alignment <= 16
+
+
+def test_tensors_that_are_no_images_do_not_set_the_alignment():
+    net = Network()
+    planar = net.node("Transpose", net.node("Relu", net.input("input", [1, "h", "w", 3])), perm=[0, 3, 1, 2])
+    model = net.finish(net.node("Transpose", net.conv(planar, 3, 3), perm=[0, 2, 3, 1]))
+    assert ImageNetwork(model, name="net").geometry.alignment == 16
+
+
+def test_a_network_may_halve_eight_times():
+    def body(net, x):
+        coarse = x
+        for _ in range(8):
+            coarse = net.max_pool(coarse)
+        return net.node("Add", x, enlarged(net, coarse, 256))
+
+    geometry = ImageNetwork(model_of(body), name="net").geometry
+    assert (geometry.local, geometry.alignment) == (True, 256)
+
+
+def regrown(net, x):
+    return net.conv(net.conv(x, 3, 3, 5, pads=[0] * 4), 3, 3, 5, pads=[4] * 4)
+
+
+def reflected(net, x):
+    return cropped(net, net.node("Pad", x, net.constant([0, 0, 4, 4] * 2, np.int64), mode="reflect"), 4, -4)
+
+
+def denoised(model, image, folder, **options):
+    (folder / "model.onnx").write_bytes(model)
+    return metol.denoise(image, model=folder / "model.onnx", **options)
+
+
+@pytest.mark.parametrize("provider", ["native", "cpu"])
+@pytest.mark.parametrize("body", [regrown, reflected])
+def test_a_photo_too_small_for_a_network_is_padded(body, provider, tmp_path):
+    assert ImageNetwork(model_of(body), name="net").geometry.least_side == 5
+    assert denoised(model_of(body), picture(2, 3), tmp_path, provider=provider).shape == (2, 3, 3)
+
+
+def test_a_network_that_never_reads_the_last_rows(tmp_path):
+    model = model_of(
+        lambda net, x: net.node("Pad", x, net.constant([0, 0, 40, 0, 0, 0, -40, 0], np.int64), mode="edge")
+    )
+    image = picture(100, 2000)
+    shifted = np.pad(image[:-40], ((40, 0), (0, 0), (0, 0)), "edge")
+    np.testing.assert_allclose(denoised(model, image, tmp_path), shifted, atol=1e-4)
+    np.testing.assert_allclose(denoised(model, image, tmp_path, strength=0), image, atol=1e-4)
+    assert denoised(model, image, tmp_path, strength=50).shape == image.shape
+
+
+def test_rows_of_an_unused_input_are_not_kept():
+    net = Network()
+    net.input("sigma", [1, 1, "height", "width"])
+    model, given = net.finish(net.conv(net.input("input", [1, 3, "height", "width"]), 3, 3)), []
+
+    def source(top, bottom):
+        assert not any(earlier() is not None for earlier in given)
+        level = picture(bottom - top, 8000, 1)
+        given.append(weakref.ref(level))
+        return [level, picture(bottom - top, 8000)]
+
+    ImageNetwork(model, name="net", threads=1).stream(24, 8000, source, lambda top, rows: None)
+    assert len(given) > 1
+
+
+def test_an_output_shape_that_only_a_run_tells(tmp_path):
+    model = build("g (float[1, 3, h, w] x) => (float[?, ?, ?, ?] y) { y = com.microsoft.QuickGelu<alpha = 1.0>(x) }")
+    image = picture(20, 30)
+    np.testing.assert_allclose(denoised(model, image, tmp_path), image / (1 + np.exp(-image)), atol=1e-4)
+
+
+QUANTISED = "r = DequantizeLinear(x, step, zero) \n h = Mul(r, half) \n y = QuantizeLinear(h, wide_step, wide_zero)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "zero", "body"),
+    [
+        ("uint8", 0, QUANTISED),
+        ("int8", -128, QUANTISED),
+        ("uint8", 0, "r = Cast<to = 1>(x) \n h = Mul(r, half) \n y = Cast<to = 2>(h)"),
+    ],
+)
+def test_a_model_of_eight_bit_images(kind, zero, body, tmp_path):
+    floats = {"step": 1 / 255, "wide_step": 1.5 / 255, "half": 0.5}
+    model = build(
+        f"g ({kind}[1, 16, 16, 3] x) => ({kind}[1, 16, 16, 3] y) {{ {body} }}",
+        **{name: np.array(value, np.float32) for name, value in floats.items()},
+        zero=np.array(zero, kind),
+        wide_zero=np.array(zero + 40, kind),
+    )
+    image = picture(20, 30)
+    np.testing.assert_allclose(denoised(model, image, tmp_path), image / 2, atol=1.1 / 255)
+
+
+def test_integers_out_of_floats_are_refused():
+    model = build("g (float[1, 3, h, w] x) => (uint8[1, 3, h, w] y) { y = Cast<to = 2>(x) }")
+    with pytest.raises(metol.ModelError, match=r"net: .*'y' is .*UINT8"):
+        ImageNetwork(model, name="net")
 
 
 def test_channels_last_model_streams():

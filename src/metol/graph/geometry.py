@@ -1,5 +1,6 @@
 """How a network's output image relates to its input."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from fractions import Fraction
 
 from metol.graph.layers import operations as ops
 from metol.graph.layers.operations import Layer, Shape
+from metol.graph.layers.sampling import Pad
 
 # Reach is measured in the middle of an image this long, which no local network sees across.
 _TRIAL_LENGTH = 8192
@@ -16,7 +18,8 @@ _TRIAL_LENGTH = 8192
 class Geometry:
     """A `local` network's output pixel depends only on the input within `margin`, and not on the image's size.
 
-    Sizes and tile origins must be multiples of `alignment`. All three are in input pixels.
+    Sizes and tile origins must be multiples of `alignment`. No side may be under `least_side`.
+    All are in input pixels.
     """
 
     input_channels: tuple[int, ...]
@@ -28,6 +31,7 @@ class Geometry:
     alignment: int
     flops_per_pixel: float
     channels_last: bool = False
+    least_side: int = 1
 
 
 def scales(layers: Sequence[Layer], inputs: Sequence[str], axis: int) -> dict[str, Fraction | None]:
@@ -42,10 +46,8 @@ def scales(layers: Sequence[Layer], inputs: Sequence[str], axis: int) -> dict[st
 
 def margin(layers: Sequence[Layer], inputs: Sequence[str], output: str, alignment: int, axis: int) -> int:
     """How far outside an aligned block of the input a local network reads, to compute that block."""
-    middle = _TRIAL_LENGTH // 2 // alignment * alignment
-    lengths = dict.fromkeys(inputs, 2 * middle)
-    for layer in layers:
-        lengths[layer.output] = layer.operation.size(axis, lengths[layer.inputs[0]])
+    middle = math.ceil(_TRIAL_LENGTH / 2 / alignment) * alignment
+    lengths = _lengths(layers, inputs, 2 * middle, axis)
     scale = lengths[output] // (2 * middle)
     needed = {output: (middle * scale, (middle + alignment) * scale - 1)}
     for layer in reversed(layers):
@@ -58,6 +60,24 @@ def margin(layers: Sequence[Layer], inputs: Sequence[str], output: str, alignmen
             needed[name] = int(min(low, first[wanted].min())), int(max(high, last[wanted].max()))
     spans = [needed[name] for name in inputs if name in needed]
     return max(0, *(max(middle - low, high + 1 - middle - alignment) for low, high in spans))
+
+
+def least_side(layers: Sequence[Layer], inputs: Sequence[str], alignment: int) -> int:
+    """The shortest aligned side that a local network's cropping leaves something of, and that it can reflect."""
+
+    def fits(side: int, axis: int) -> bool:
+        lengths = _lengths(layers, inputs, side, axis)
+        pads = [(layer.operation, layer.inputs[0]) for layer in layers if isinstance(layer.operation, Pad)]
+        return min(lengths.values()) > 0 and all(pad.fits(axis, lengths[source]) for pad, source in pads)
+
+    return next(side for side in itertools.count(alignment, alignment) if fits(side, 0) and fits(side, 1))
+
+
+def _lengths(layers: Sequence[Layer], inputs: Sequence[str], length: int, axis: int) -> dict[str, int]:
+    lengths = dict.fromkeys(inputs, length)
+    for layer in layers:
+        lengths[layer.output] = layer.operation.size(axis, lengths[layer.inputs[0]])
+    return lengths
 
 
 def flops(layer: Layer, shapes: Mapping[str, Shape]) -> float:

@@ -1,6 +1,7 @@
 """Studies a model as a function from images to an image."""
 
 import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -14,12 +15,18 @@ from metol.graph.layers.operations import Layer, Shape
 from metol.graph.layers.reading import attribute
 from metol.graph.layers.recognition import recognise
 from metol.graph.specialise import specialise
+from metol.graph.values import static_shape
 
 # Photo-like, and multiples of every usual alignment. Layers that are the same at both do not depend on the size.
-_TRIAL_SIZES = ((768, 1536), (1152, 768))
+_TRIAL_SIZES = ((768, 1536), (2304, 768))
+# Where only a run tells the output's shape, it should be a short one.
+_MEASURED_SIZE = (128, 256)
 # For graphs that we cannot read to the end, which often want whole windows or several halvings.
 _CAUTIOUS_ALIGNMENT = 16
 _TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
+
+# Runs the model on inputs of these shapes, and gives its first output's.
+Measure = Callable[[Mapping[str, tuple[int, ...]]], tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,11 @@ class _Trial:
     is_complete: bool
     inputs: dict[str, Shape]
     output: str
-    output_shape: Shape
+    output_shape: tuple[int, ...] | None  # as the model has it
 
 
-def study(model: ir.Model) -> ImageModel:
+def study(model: ir.Model, measure: Measure | None = None) -> ImageModel:
+    """Without `measure`, a model is refused unless its output's shape can be inferred."""
     model = widen(model)
     declared = [_declared_shape(value) for value in model.graph.inputs]
     if not declared:
@@ -54,35 +62,86 @@ def study(model: ir.Model) -> ImageModel:
     if any(shape[2:] != declared[0][2:] for shape in declared):
         raise ModelError("it is not an image model: its inputs differ in size")
     sizes = [fixed_size] if fixed_size else _TRIAL_SIZES
-    trial, *others = (_try_size(model, channels, size, channels_last) for size in sizes)
-    size, (output_channels, *output_size) = sizes[0], trial.output_shape
-    scale = output_size[0] // size[0]
-    if output_size != [scale * size[0], scale * size[1]]:
-        raise ModelError(
-            f"it turns {size[1]}×{size[0]} pixels into {output_size[1]}×{output_size[0]}, which is no whole multiple"
-        )
-    names = list(trial.inputs)
-    resolutions = [scale for axis in (0, 1) for scale in geometry.scales(trial.layers, names, axis).values()]
-    alignment = math.lcm(*(scale.denominator for scale in resolutions if scale is not None))
-    is_understood = trial.is_complete and all(other.is_complete for other in others)
-    local = is_understood and None not in resolutions and all(_same_layers(trial, other) for other in others)
-    margin = max(geometry.margin(trial.layers, names, trial.output, alignment, axis) for axis in (0, 1)) if local else 0
-    if not local:
-        alignment = math.lcm(*_halvings(trial, size), 1 if is_understood else _CAUTIOUS_ALIGNMENT)
-    if fixed_size and any(side % alignment for side in fixed_size):
-        local, margin, alignment = False, 0, math.gcd(alignment, *fixed_size)
+    trials = [_try_size(model, channels, size, channels_last) for size in sizes]
+    trial, size, output_shape = trials[0], sizes[0], trials[0].output_shape
+    if output_shape is None and measure is not None:
+        size = fixed_size or _MEASURED_SIZE
+        output_shape = measure(_feed_shapes(model, channels, size, channels_last))
+    output_channels, scale = _channels_and_scale(model.graph.outputs[0], output_shape, size, channels_last)
     shapes = {**trial.inputs, **{layer.output: layer.shape for layer in trial.layers}}
     flops = sum(geometry.flops(layer, shapes) for layer in trial.layers if layer.inputs[0] in shapes)
-    margin += -margin % alignment
+    alignment, margin, least_side = _local_alignment(trials, sizes, scale), 0, 1
+    local, names = alignment is not None, list(trial.inputs)
+    if alignment is None:
+        alignment = _tile_alignment(trials, sizes[0], fixed_size is not None)
+    else:
+        margin = max(geometry.margin(trial.layers, names, trial.output, alignment, axis) for axis in (0, 1))
+        least_side = geometry.least_side(trial.layers, names, alignment)
     found = Geometry(
-        channels, output_channels, scale, fixed_size, local, margin, alignment, flops / math.prod(size), channels_last
+        input_channels=channels,
+        output_channels=output_channels,
+        scale=scale,
+        fixed_size=fixed_size,
+        local=local,
+        margin=margin + -margin % alignment,
+        alignment=alignment,
+        flops_per_pixel=flops / math.prod(sizes[0]),
+        channels_last=channels_last,
+        least_side=least_side,
     )
     return ImageModel(found, trial.layers, trial.inputs, trial.output)
 
 
+def _channels_and_scale(
+    output: ir.Value, shape: tuple[int, ...] | None, size: tuple[int, int], channels_last: bool
+) -> tuple[int, int]:
+    if output.dtype not in (None, ir.DataType.FLOAT):
+        raise ModelError(f"it is not an image model that we can read: output {output.name!r} is {output.type}")
+    if shape is None or len(shape) != 4 or shape[0] != 1:
+        found = output.shape if shape is None else list(shape)
+        raise ModelError(f"it is not an image model: output {output.name!r} has the shape {found}")
+    _, channels, height, width = [shape[axis] for axis in _TO_CHANNELS_FIRST] if channels_last else shape
+    scale = height // size[0]
+    if not scale or (height, width) != (scale * size[0], scale * size[1]):
+        raise ModelError(f"it turns {size[1]}×{size[0]} pixels into {width}×{height}, which is no whole multiple")
+    return channels, scale
+
+
+def _local_alignment(trials: Sequence[_Trial], sizes: Sequence[tuple[int, int]], scale: int) -> int | None:
+    """The alignment if the network is local, or else None."""
+    trial, *others = trials
+    if not all(each.is_complete for each in trials) or not all(_same_layers(trial, other) for other in others):
+        return None
+    # At a fixed size, pooling or cropping to one pixel is how an exporter may spell something global.
+    if any(1 in layer.shape[1:] for layer in trial.layers):
+        return None
+    alignment = 1
+    for axis in (0, 1):
+        resolutions = geometry.scales(trial.layers, list(trial.inputs), axis)
+        # Cropping can hide an enlargement at one size, but not at all sizes.
+        if None in resolutions.values() or resolutions[trial.output] != scale:
+            return None
+        alignment = math.lcm(alignment, *(each.denominator for each in resolutions.values() if each))
+    return None if any(side % alignment for size in sizes for side in size) else alignment
+
+
+def _tile_alignment(trials: Sequence[_Trial], size: tuple[int, int], is_fixed: bool) -> int:
+    """For a network that is not local: a multiple of each factor by which a layer is smaller than the input."""
+    height, width = size
+    # Tensors that are no images, such as attention scores, hardly ever shrink alike on both axes.
+    factors = [
+        height // rows
+        for _, rows, columns in (layer.shape for layer in trials[0].layers)
+        if rows > 1 and height % rows == 0 and height * columns == width * rows
+    ]
+    alignment = math.lcm(*factors, 1 if all(trial.is_complete for trial in trials) else _CAUTIOUS_ALIGNMENT)
+    # Fixed tiles need no padding to it, and a large one would leave them no overlap.
+    return math.gcd(alignment, *size, _CAUTIOUS_ALIGNMENT) if is_fixed else alignment
+
+
 def _declared_shape(value: ir.Value) -> list[int | None]:
     if value.dtype != ir.DataType.FLOAT:
-        raise ModelError(f"it is not an image model that we can feed: input {value.name!r} is {value.type}, not float")
+        raise ModelError(f"it is not an image model that we can feed: input {value.name!r} is {value.type}")
     if value.shape is None:
         return [None] * 4
     if len(value.shape) != 4:
@@ -103,7 +162,7 @@ def _try_size(model: ir.Model, channels: tuple[int, ...], size: tuple[int, int],
     except RunError as error:
         raise ModelError(f"it cannot take an image of {size[1]}×{size[0]} pixels: {error}") from error
     inputs, output = list(graph.inputs), graph.outputs[0]
-    output_shape = _static_shape(output, channels_last)
+    output_shape = static_shape(output)
     if channels_last:
         inputs, output = [_after_transpose(value) for value in inputs], _before_transpose(output)
     matches = recognise(graph)
@@ -119,13 +178,6 @@ def _try_size(model: ir.Model, channels: tuple[int, ...], size: tuple[int, int],
     return _Trial(layers, is_complete, shapes, str(output.name), output_shape)
 
 
-def _static_shape(output: ir.Value, channels_last: bool) -> Shape:
-    if output.shape is None or len(output.shape) != 4 or not output.shape.is_static():
-        raise ModelError(f"it is not an image model: output {output.name!r} has the shape {output.shape}")
-    _, first, second, third = output.shape.numpy()
-    return (third, first, second) if channels_last else (first, second, third)
-
-
 def _is_transpose(node: ir.Node, order: tuple[int, ...]) -> bool:
     return node.op_type == "Transpose" and tuple(attribute(node, "perm", ())) == order
 
@@ -138,12 +190,6 @@ def _after_transpose(value: ir.Value) -> ir.Value:
 def _before_transpose(value: ir.Value) -> ir.Value:
     node = value.producer()
     return node.inputs[0] or value if node is not None and _is_transpose(node, _TO_CHANNELS_LAST) else value
-
-
-def _halvings(trial: _Trial, size: tuple[int, int]) -> list[int]:
-    """The whole factors by which some layer is smaller than the input, global means apart."""
-    sides = [(whole, part) for layer in trial.layers for whole, part in zip(size, layer.shape[1:], strict=True)]
-    return [whole // part for whole, part in sides if part > 1 and whole % part == 0]
 
 
 def _same_layers(one: _Trial, other: _Trial) -> bool:

@@ -79,7 +79,8 @@ class ImageNetwork:
     def stream(self, height: int, width: int, source: Source, sink: Sink) -> None:
         """Send the rows that `source(top, bottom)` gives through the network, to `sink(top, rows)`.
 
-        Both are called in order, once for each row, on this thread while the others compute.
+        Both are called in order, once for each row, on this thread while the others compute. Last rows that the
+        network crops away are not asked for.
         """
         with self._engine(height, width) as engine:
             engine.stream(source, sink)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 import hashlib
 import pickle
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from metol import cache
-from metol.errors import ModelError
+from metol.errors import ModelError, RunError
 from metol.graph.geometry import Geometry
 from metol.kernels.target import Target
 from metol.runtime.delegates.native.program import Program
@@ -47,10 +50,13 @@ def image_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePl
 
 
 def load_image_model(model: Path | bytes, name: str) -> ir.Model:
+    from metol.graph.eight_bit import use_float_images
     from metol.importers.loading import load_model
 
     # Rounding by the range of the whole input would make a dynamic-range model's result depend on its tiles.
-    return load_model(model, name=name, rounds_data=False)
+    loaded = load_model(model, name=name, rounds_data=False)
+    use_float_images(loaded.graph)
+    return loaded
 
 
 def _make_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePlan:
@@ -60,12 +66,23 @@ def _make_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePl
 
     graph = load_image_model(model, name)
     try:
-        found = study(graph)
+        found = study(graph, functools.partial(_output_shape, graph))
     except ModelError as error:
         raise ModelError(f"{name}: {error}") from error
     if target is None or not found.geometry.local or not all(map(is_supported, found.layers)):
         return ImagePlan(found.geometry, None)
     return ImagePlan(found.geometry, lower(found.layers, found.inputs, [found.output], target))
+
+
+def _output_shape(model: ir.Model, shapes: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
+    from metol.runtime.session import Session
+
+    try:
+        with Session(model, "cpu", name="a trial run") as session:
+            results = session.run({name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
+    except RunError as error:
+        raise ModelError(str(error)) from error
+    return np.shape(next(iter(results.values())))
 
 
 def _content(model: Path | bytes) -> bytes | None:

@@ -101,7 +101,7 @@ class Network:
     def _spans(self, length: int, axis: int, overlap: int) -> list[Span]:
         """The tiles along one axis. The last may end past `length`, in padding."""
         geometry, alignment = self.geometry, self.geometry.alignment
-        length = round_up(length, alignment)
+        length = round_up(max(length, geometry.least_side), alignment)
         margin = self.context(overlap)
         if self._model.streams:
             tile = length

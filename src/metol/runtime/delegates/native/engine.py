@@ -74,7 +74,7 @@ class Engine:
     def stream(self, source: Source, sink: Sink) -> None:
         """For inputs of one size and one output. The callbacks run on this thread while the others compute."""
         chunks, export = self._chunks(), self._program.exports[0]
-        feed = _Feed(source, self._program.input_count)
+        feed = _Feed(source, {step for chunk in chunks for step in chunk.imported})
         finished: list[tuple[int, Rows]] = []
 
         def exchange(upcoming: Sequence[_Chunk]) -> None:
@@ -145,15 +145,16 @@ class Engine:
 class _Feed:
     """A source gives the same rows of all inputs at once; the program may take each input at its own pace."""
 
-    def __init__(self, source: Source, input_count: int) -> None:
+    def __init__(self, source: Source, used_inputs: set[int]) -> None:
         self._source, self._fetched = source, 0
-        self._waiting: list[Rows | None] = [None] * input_count
+        self._waiting: dict[int, Rows | None] = dict.fromkeys(used_inputs)
 
     def fetch(self, bottom: int) -> None:
         if bottom <= self._fetched:
             return
         arrays = self._source(self._fetched, bottom)
-        for index, (waiting, rows) in enumerate(zip(self._waiting, arrays, strict=True)):
+        for index, waiting in self._waiting.items():
+            rows = arrays[index]
             if len(rows) != bottom - self._fetched:
                 raise ValueError(f"the source gave {len(rows)} rows for {self._fetched} to {bottom}")
             self._waiting[index] = rows if waiting is None else np.concatenate([waiting, rows])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from metol.runtime.tensors import TensorInfo
 if TYPE_CHECKING:
     import onnx_ir as ir
 
+    from metol.graph.defaults import Defaults
     from metol.runtime.planner import Planner, Shapes
 
 
@@ -61,6 +63,11 @@ class Session:
         self._context = Context(threads) if context is None else context
         self._planner: Planner | None = None
         self._latest_plan: Plan | None = None
+        self._defaults: Defaults | None = None
+        self._variants: dict[frozenset[str], Session] = {}
+        self._open_variant = partial(
+            Session, provider=provider, context=self._context, optimization=optimization, hints=hints, name=self._name
+        )
         self._context._enter()
         try:
             graph = self._load(model, signature)
@@ -103,6 +110,8 @@ class Session:
             after: The same, after each partition, with its outputs.
             per_node: Call back for each node. Nothing is then fused or streamed, so the run is slower.
         """
+        if variant := self._variant_for(feeds):
+            return variant.run(feeds, out=out, before=before, after=after, per_node=per_node)
         planner = self._enter()
         try:
             if out is not None:
@@ -123,6 +132,8 @@ class Session:
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Time each kernel on these feeds, after a warm-up, fused as in `run`."""
+        if variant := self._variant_for(feeds):
+            return variant.profile(feeds)
         planner = self._enter()
         try:
             values = tensors.checked_feeds(self._inputs, feeds)
@@ -145,7 +156,8 @@ class Session:
 
     def close(self) -> None:
         """Free the model. Runs that are under way finish first; later ones are refused."""
-        self._planner = None
+        self._planner = self._defaults = None
+        self._variants = {}
         self._forget_latest_plan()
         if self._owns_context:
             self._context.close()
@@ -176,13 +188,15 @@ class Session:
         optimization: str | None,
         dimensions: Mapping[str, int],
     ) -> None:
+        from metol.graph.defaults import defaults_of
         from metol.graph.float16 import widen
         from metol.runtime.delegates.onnxruntime import Tuning
         from metol.runtime.lineup import Lineup
         from metol.runtime.planner import Planner
 
         declared = tensors.describe_inputs(model)
-        dimensions = tensors.checked_dimensions(declared, dimensions)
+        self._defaults = defaults_of(model)
+        self._dimensions = dimensions = tensors.checked_dimensions(declared, dimensions)
         self._inputs = tuple(tensors.with_dimensions(info, dimensions) for info in declared)
         self._outputs = tuple(tensors.with_dimensions(tensors.describe(v), dimensions) for v in model.graph.outputs)
         shapes = tuple(map(tensors.fixed_shape, self._inputs))
@@ -206,6 +220,20 @@ class Session:
             self._latest_plan = planner.universal_plan() or (planner.plan(shapes) if is_static else None)
         except (RunError, ModelError) as error:
             raise ModelError(f"{self._name}: {error}") from error
+
+    def _variant_for(self, feeds: Mapping[str, Any]) -> Session | None:
+        """A session in which the fed initializers are inputs, since this one may have folded them away."""
+        defaults = self._defaults
+        if defaults is None or not isinstance(feeds, Mapping):
+            return None
+        names, variants = frozenset(name for name in feeds if name in defaults.shapes), self._variants
+        if names and names not in variants:
+            try:
+                model = defaults.model_with_inputs(names, self._context._operators)
+            except ModelError as error:
+                raise self._named(error) from error.__cause__
+            variants[names] = self._open_variant(model, dimensions=self._dimensions)
+        return variants.get(names)
 
     def _enter(self) -> Planner:
         planner = self._planner

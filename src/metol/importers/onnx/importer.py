@@ -10,6 +10,7 @@ from onnx_ir.passes.common import InlinePass
 
 from metol.errors import ModelError
 from metol.graph import limits
+from metol.graph.defaults import note_defaults
 from metol.graph.naming import name_uniquely
 from metol.graph.values import describe, is_standard, subgraphs
 from metol.importers.onnx.structure import check_structure
@@ -28,16 +29,18 @@ def import_onnx(content: mmap.mmap | bytes, path: Path | None) -> ir.Model:
     for function in proto.functions:
         weights.expand_sparse_constants(function.node)
     model = _deserialise(proto)
-    model.ir_version = max(model.ir_version, _OLDEST_IR_VERSION)
     if "ai.onnx" in model.opset_imports:
         model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
     name_uniquely(model)
-    _settle_inputs(model.graph)
+    defaults = _settle_inputs(model.graph)
     for graph in list(model.graphs()):
         _read_weights(graph, weights)
         _lift_constant_nodes(graph)
         _give_outputs_a_node(graph)
     _hoist_weights(model.graph)
+    if model.ir_version >= _OLDEST_IR_VERSION:
+        note_defaults(model, defaults)
+    model.ir_version = max(model.ir_version, _OLDEST_IR_VERSION)
     return model
 
 
@@ -69,15 +72,19 @@ def _deserialise(proto: onnx.ModelProto) -> ir.Model:
     return model
 
 
-def _settle_inputs(graph: ir.Graph) -> None:
+def _settle_inputs(graph: ir.Graph) -> dict[str, ir.Shape | None]:
+    """Returns the declared shapes of the inputs that are initializers, which now count as weights."""
+    defaults = {}
     for value in list(graph.inputs):
-        if value.is_initializer():
-            graph.inputs.remove(value)
-        elif value.shape is not None:
+        if value.shape is not None:
             # Some exporters write an unknown size as -1 or "?", which does not make two such sizes equal.
             sizes = [size if isinstance(size, int) else size.value for size in value.shape]
             unknown = [size in ("", "?") or (isinstance(size, int) and size < 0) for size in sizes]
             value.shape = ir.Shape([None if blank else size for size, blank in zip(sizes, unknown, strict=True)])
+        if value.is_initializer():
+            defaults[str(value.name)] = value.shape
+            graph.inputs.remove(value)
+    return defaults
 
 
 def _read_weights(graph: ir.Graph, weights: Weights) -> None:

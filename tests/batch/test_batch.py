@@ -127,6 +127,15 @@ def test_overwrite_replaces_what_is_in_the_way_but_never_a_source(run, shoot):
     assert_halved(sources[2], targets[2])
 
 
+def test_a_comparison_leaves_an_earlier_result_alone(run, shoot):
+    source = write_photo(shoot / "a.png")
+    result = run(source).outcomes[0].target
+    retouched = result.read_bytes() + b"retouched"
+    result.write_bytes(retouched)
+    assert fates(run(source, compare=shoot / "both.png")) == {"a.png": ("done", "a_denoise_1.tif")}
+    assert result.read_bytes() == retouched
+
+
 def test_the_longest_name_still_gets_a_result(run, shoot):
     source = write_photo(shoot / ("é" * 125 + ".png"))
     assert_halved(source, run(source).outcomes[0].target)

@@ -83,7 +83,7 @@ def test_a_comparison_shows_before_and_after_and_replaces_nothing():
     Image.new("RGB", (200, 160), (200, 200, 200)).save("plain.png")
     run("denoise", "plain.png")
     before = write_photo(Path("precious.png")).read_bytes()
-    assert run("denoise", "--compare", "precious.png", "plain.png").stdout == "plain_denoise.tif\n"
+    assert run("denoise", "--compare", "precious.png", "plain.png").stdout == "plain_denoise_1.tif\n"
     assert Path("precious.png").read_bytes() == before
     with Image.open("precious_1.png") as both:
         assert [both.convert("L").getpixel((both.width * side // 4, both.height // 2)) for side in (1, 3)] == [200, 100]

@@ -84,7 +84,9 @@ class Planner:
 
     def _place(self, jobs: list[Job], names: Names, comparison: Path | None, *, explicit: bool) -> list[Job]:
         """Earlier results are claimed first, so that no other photo takes or overwrites their names."""
-        earlier = {job: self._claim_earlier_result(job, names) for job in jobs}
+        # A comparison needs the work done again, and the earlier result may have been retouched since.
+        claims = comparison is None or self._request.overwrite
+        earlier = {job: self._claim_earlier_result(job, names) if claims else None for job in jobs}
         placed = []
         for job, result in earlier.items():
             if result and not comparison:

@@ -119,7 +119,7 @@ class Workshop:
         return finish
 
     def _process_raw(self, job: Job, raw: "RawPhoto", record: dict[str, str], progress: Progress) -> Callable[[], None]:
-        from metol.imaging.comparison import write_comparison
+        from metol.imaging.comparison import shown_region, write_comparison
         from metol.imaging.raw.dng import write_dng
         from metol.imaging.raw.rendering import preview, render
 
@@ -129,11 +129,12 @@ class Workshop:
         plane = None if mask is None else mask_window(mask, *raw.displayed_size, recipe.crop)
         _make_folders(job)
         result = denoiser.process(part, progress, plane)
-        before = part if job.comparison else None
+        middle = shown_region(*part.displayed_size)
+        before = part.excerpt(*middle) if job.comparison else None
 
         def finish() -> None:
             if before and job.comparison:
-                write_comparison(job.comparison, Photo(preview(before)), Photo(preview(result)))
+                write_comparison(job.comparison, Photo(preview(before)), Photo(preview(result.excerpt(*middle))))
             if output := recipe.output_for(raw=True):
                 write_photo(job.target, render(result), output, record=record)
             else:

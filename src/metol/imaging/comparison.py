@@ -17,12 +17,17 @@ _CAPTION_HEIGHT = 28
 _PAPER, _INK = (24, 24, 24), (230, 230, 230)
 
 
+def shown_region(width: int, height: int, scale: int = 1) -> tuple[int, int, int, int]:
+    """Left, top, width and height of what a comparison shows of a source of this size."""
+    shown_width, shown_height = min(width, _PANEL_SIDE // scale), min(height, _PANEL_SIDE // scale)
+    return (width - shown_width) // 2, (height - shown_height) // 2, shown_width, shown_height
+
+
 class Comparison:
     """Keeps only the part of a result that it will show, so the result can stream past."""
 
     def __init__(self, photo: Photo, scale: int = 1) -> None:
-        height, width = min(photo.height, _PANEL_SIDE // scale), min(photo.width, _PANEL_SIDE // scale)
-        top, left = (photo.height - height) // 2, (photo.width - width) // 2
+        left, top, width, height = shown_region(photo.width, photo.height, scale)
         self._before = photo.crop(left, top, width, height)
         self._scale = scale
         self._top, self._left = top * scale, left * scale

@@ -17,11 +17,16 @@ from benchmarks.photos import write_jpeg
 
 FOLDER_SIZE = 2000
 # The page times itself, so that the driver's own delays do not count.
-SECONDS_UNTIL = """([action, selector]) => new Promise((done) => {
+SECONDS_UNTIL = """([clicks, selector]) => new Promise((done) => {
     const start = performance.now();
-    new MutationObserver(() => document.querySelector(selector) && done((performance.now() - start) / 1000))
+    const afterPaint = () => requestAnimationFrame(() => setTimeout(() => done((performance.now() - start) / 1000)));
+    new MutationObserver(() => document.querySelector(selector) && afterPaint())
         .observe(document.body, { subtree: true, childList: true, attributes: true });
-    document.querySelector(action).click();
+    for (const target of clicks) document.querySelector(target).click();
+})"""
+UNTIL_READ_AHEAD = """() => new Promise((done) => {
+    new PerformanceObserver((list) => list.getEntries().some(({ name }) => name.includes("api/prepare")) && done())
+        .observe({ type: "resource", buffered: true });
 })"""
 
 
@@ -43,18 +48,35 @@ def opened(browser, folder):
             server.terminate()
 
 
-def preview_round(browser, photo):
-    """Seconds for the first preview, with neither photo nor model loaded; for saving; and for the command."""
-    with opened(browser, photo.parent) as (page, *_):
-        preview = page.evaluate(SECONDS_UNTIL, ["[data-view=restore]", "#restore-canvas[aria-busy=false]"])
-        assert page.inner_text("#restore .zoom") == "100%"
-        assert "computed with" in page.inner_text("#restore-note")
-        saving = page.evaluate(SECONDS_UNTIL, ["#save", ".toast"])
-    (result,) = photo.parent.glob("*denoise.*")
-    result.unlink()
-    command, _ = run_measured(metol_command("denoise", photo))
-    result.unlink()
-    return preview, saving, command
+def preview_seconds(page, tile):
+    clicks = [f"#tile-{tile}", "[data-view=restore]"]
+    seconds = page.evaluate(SECONDS_UNTIL, [clicks, "#restore-canvas[aria-busy=false]"])
+    assert page.inner_text("#restore .zoom") == "100%"
+    assert "computed with" in page.inner_text("#restore-note")
+    return seconds
+
+
+def preview_round(browser, folder):
+    """The folder has two photos. The page reads the first ahead, as it does any on which the user rests."""
+    seconds = {}
+    for tile, name in enumerate(["read ahead", "not yet read"]):
+        with opened(browser, folder) as (page, *_):
+            page.evaluate(UNTIL_READ_AHEAD)
+            seconds[name] = preview_seconds(page, tile)
+            if tile:
+                seconds["saving"] = page.evaluate(SECONDS_UNTIL, [["#save"], ".toast"])
+    seconds["command"], _ = run_measured(metol_command("denoise", folder / "0.jpg"))
+    for result in folder.glob("*_denoise.tif"):
+        result.unlink()
+    return seconds
+
+
+def folder_of(photo, count):
+    folder = photo.with_name(str(count))
+    folder.mkdir()
+    for number in range(count):
+        os.link(photo, folder / f"{number}.jpg")
+    return folder
 
 
 def main():
@@ -62,22 +84,18 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as driver:
-        one, many = Path(scratch, "one"), Path(scratch, "many")
-        one.mkdir()
-        many.mkdir()
         # Kernels are compiled once for each machine, which is not what this measures.
         run_measured(metol_command("denoise", write_jpeg(Path(scratch, "small.jpg"), 0.3)))
-        photo = write_jpeg(one / "photo.jpg", 24)
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        times = [preview_round(browser, photo) for _ in range(rounds)]
-        preview, saving, command = map(statistics.median, zip(*times, strict=True))
-        print(f"First 100% preview of a 24 MP JPEG: {preview:.2f} s")
-        print(f"  Saving all of it from the page: {saving:.2f} s, ratio {preview / saving:.2f}")
-        print(f"  `metol denoise` of all of it: {command:.2f} s, ratio {preview / command:.2f}")
-        for number in range(FOLDER_SIZE):
-            os.link(photo, many / f"{number}.jpg")
-        with opened(browser, many) as (_, seconds, read):
-            print(f"First screen of {FOLDER_SIZE} such photos: {seconds:.1f} s, with {read} of them read")
+        photo = write_jpeg(Path(scratch, "photo.jpg"), 24)
+        browser, pair = driver.chromium.launch(executable_path=shutil.which("chromium")), folder_of(photo, 2)
+        times = [preview_round(browser, pair) for _ in range(rounds)]
+        seconds = {name: statistics.median(each[name] for each in times) for name in times[0]}
+        print(f"All of a 24 MP JPEG: `metol denoise` {seconds['command']:.2f} s, Save {seconds['saving']:.2f} s")
+        for name in ("read ahead", "not yet read"):
+            ratios = f"{seconds[name] / seconds['command']:.2f} and {seconds[name] / seconds['saving']:.2f} of those"
+            print(f"First 100% preview, {name}: {seconds[name]:.2f} s, which is {ratios}")
+        with opened(browser, folder_of(photo, FOLDER_SIZE)) as (_, elapsed, read):
+            print(f"First screen of {FOLDER_SIZE} such photos: {elapsed:.1f} s from launch, with {read} of them read")
 
 
 if __name__ == "__main__":

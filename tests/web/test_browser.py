@@ -201,6 +201,7 @@ def test_install_activate_update_and_remove_a_model(page, address, shoot, mirror
     expect(page.locator("#providers .setting", has_text="ONNX Runtime CPU")).to_contain_text("Works")
     page.get_by_label("Compute with").select_option("cpu")
     page.get_by_role("switch", name="Metol is on").uncheck()
+    expect(page.locator("#banner")).to_contain_text("switched off")
     page.keyboard.press("r")
     expect(page.get_by_role("heading", name="Metol is switched off")).to_be_visible()
     assert (load_settings().enabled, load_settings().provider) == (False, "cpu")

@@ -69,7 +69,8 @@ def test_nothing_outside_the_folder_is_read(client, ways_out):
         for route in (
             "card",
             "photo",
-            "overview",
+            "prepare",
+            "mask/photo",
             "before",
             "after",
             "mask/overlay",

@@ -30,6 +30,10 @@ class Picture:
     def size(self) -> tuple[int, int]:
         return _size(self.content)
 
+    @property
+    def is_raw(self) -> bool:
+        return isinstance(self.content, RawPhoto)
+
     @cached_property
     def developed(self) -> Photo:
         """What upscaling and masking start from."""

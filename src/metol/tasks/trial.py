@@ -22,12 +22,13 @@ from metol.tasks.restorer import Region
 from metol.tasks.upscale import Upscaler
 
 Task = Literal["denoise", "upscale"]
+_Model = Denoiser | Upscaler | RawDenoiser
 
 _KEPT_BYTES = 512 << 20
 
 
-def model_task(picture: Picture, task: Task) -> str:
-    return "rawdenoise" if task == "denoise" and isinstance(picture.content, RawPhoto) else task
+def model_task(task: Task, *, raw: bool) -> str:
+    return "rawdenoise" if task == "denoise" and raw else task
 
 
 def source_region(picture: Picture, task: Task, region: Region) -> Content:
@@ -62,21 +63,24 @@ class Trials:
     """Runs one region at a time, from any thread."""
 
     def __init__(self) -> None:
-        self._model: KeptModel[Denoiser | Upscaler | RawDenoiser] = KeptModel()
+        self._model: KeptModel[_Model] = KeptModel()
         self._kept: OrderedDict[Hashable, Trial] = OrderedDict()
         self._turn = threading.Lock()
+
+    def prepare(self, kind: str, setup: Setup) -> str:
+        """Load a model ahead of its first run. Returns its provider, to find which a raw model opens a graph."""
+        with self._turn:
+            return self._loaded(kind, setup).provider
 
     def run(
         self, picture: Picture, task: Task, setup: Setup, region: Region, detail: float, progress: Progress
     ) -> Trial:
-        kind = model_task(picture, task)
-        identity = kind, setup.identity()
-        key = picture.version, identity, region, detail
+        kind = model_task(task, raw=picture.is_raw)
+        key = picture.version, kind, setup.identity(), region, detail
         with self._turn:
             if key not in self._kept:
                 progress(0)
-                model = self._model.get(identity, lambda: _load(kind, setup))
-                self._kept[key] = _compute(model, picture, region, detail, progress)
+                self._kept[key] = _compute(self._loaded(kind, setup), picture, region, detail, progress)
             self._kept.move_to_end(key)
             while len(self._kept) > 1 and sum(kept.size_in_bytes for kept in self._kept.values()) > _KEPT_BYTES:
                 self._kept.popitem(last=False)
@@ -88,17 +92,18 @@ class Trials:
             self._model.close()
             self._kept.clear()
 
+    def _loaded(self, kind: str, setup: Setup) -> _Model:
+        return self._model.get((kind, setup.identity()), lambda: _load(kind, setup))
 
-def _load(kind: str, setup: Setup) -> Denoiser | Upscaler | RawDenoiser:
+
+def _load(kind: str, setup: Setup) -> _Model:
     if kind == "upscale":
         return Upscaler(setup.package, setup.scale, provider=setup.provider, threads=setup.threads)
     denoiser = RawDenoiser if kind == "rawdenoise" else Denoiser
     return denoiser(setup.package, provider=setup.provider, threads=setup.threads)
 
 
-def _compute(
-    model: Denoiser | Upscaler | RawDenoiser, picture: Picture, region: Region, detail: float, progress: Progress
-) -> Trial:
+def _compute(model: _Model, picture: Picture, region: Region, detail: float, progress: Progress) -> Trial:
     if isinstance(model, RawDenoiser):
         assert isinstance(picture.content, RawPhoto)
         raw = picture.content.excerpt(*region)

@@ -22,7 +22,6 @@ _RESTRICTIONS = {
     # With "no-referrer", browsers would give the page's own requests an Origin of "null".
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
 }
 
 
@@ -41,7 +40,9 @@ class Guard:
 
         async def send_restricted(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_RESTRICTIONS)
+                # The page's own files can be kept, since their address changes with each launch. Photos never are.
+                caching = "no-store" if "/api/" in scope["path"] else "max-age=600"
+                MutableHeaders(scope=message).update(_RESTRICTIONS | {"Cache-Control": caching})
             await send(message)
 
         headers = Headers(scope=scope)

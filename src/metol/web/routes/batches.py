@@ -15,7 +15,7 @@ from metol.batch.run import denoise_files, upscale_files
 from metol.errors import PhotoError
 from metol.imaging.raw.detect import is_raw
 from metol.store.package import Package
-from metol.tasks.trial import Task
+from metol.tasks.trial import Task, model_task
 from metol.web.answers import as_json
 from metol.web.folder import Folder, Outside
 from metol.web.jobs import Job
@@ -88,8 +88,7 @@ def _by_model(studio: Studio, order: Order) -> list[tuple[Package | None, list[s
     """A batch takes one named model, so raws and developed photos part ways if each kind has its own."""
     kinds: dict[str, list[str]] = {}
     for photo in order.photos:
-        for_raws = order.task == "denoise" and is_raw(studio.folder.locate(photo))
-        kinds.setdefault("rawdenoise" if for_raws else order.task, []).append(photo)
+        kinds.setdefault(model_task(order.task, raw=is_raw(studio.folder.locate(photo))), []).append(photo)
     packages = {task: studio.package(order.models.get(task), task) for task in kinds}
     named = [packages[task] for task in kinds if order.models.get(task)]
     if len(named) > 1:

@@ -75,6 +75,11 @@ def mask_region(studio: TheStudio, look: Annotated[RegionLook, Query()]) -> Resp
     )
 
 
+@router.get("/photo")
+def reduced_photo(studio: TheStudio, photo: str, longest: Side) -> Response:
+    return as_bitmap(shown(studio.picture(photo).developed, longest))
+
+
 @router.get("/photo-region")
 def photo_region(studio: TheStudio, part: Annotated[PhotoRegion, Query()]) -> Response:
     return as_bitmap(shown(studio.picture(part.photo).developed.crop(*part.region)))

@@ -1,16 +1,18 @@
 """Previews. The page asks for the patches that it has in view, before and after."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from metol.imaging.picture import shown, shown_reduced
+from metol.errors import MetolError
+from metol.imaging.picture import shown_reduced
 from metol.imaging.raw.photo import RawPhoto
 from metol.tasks.progress import Progress
 from metol.tasks.trial import Task, model_task, source_region
 from metol.web.answers import as_bitmap, as_json, while_wanted
-from metol.web.routes.fields import Percent, PhotoRegion, Side
+from metol.web.routes.fields import Percent, PhotoRegion
 from metol.web.studio import TheStudio
 
 router = APIRouter()
@@ -33,14 +35,18 @@ class RestoredPatch(Patch):
 def describe(studio: TheStudio, photo: str) -> Response:
     picture = studio.picture(photo)
     width, height = picture.size
-    raw = picture.content if isinstance(picture.content, RawPhoto) else None
-    return as_json({"width": width, "height": height, "raw": bool(raw), "denoised": bool(raw and raw.denoised)})
+    denoised = isinstance(picture.content, RawPhoto) and picture.content.denoised
+    return as_json({"width": width, "height": height, "raw": picture.is_raw, "denoised": denoised})
 
 
-@router.get("/overview")
-def overview(studio: TheStudio, photo: str, longest: Side, developed: bool = False) -> Response:
-    picture = studio.picture(photo)
-    return as_bitmap(shown(picture.developed if developed else picture.content, longest))
+@router.get("/prepare")
+def prepare(studio: TheStudio, photo: str) -> Response:
+    """Decode a photo and load its denoiser while the user still browses. A fault is told once the photo is opened."""
+    studio.folder.locate(photo)
+    with suppress(MetolError, OSError):
+        kind = model_task("denoise", raw=studio.picture(photo).is_raw)
+        studio.trials.prepare(kind, studio.setup(None, kind))
+    return as_json({})
 
 
 @router.get("/before")
@@ -53,7 +59,7 @@ async def after(studio: TheStudio, request: Request, patch: Annotated[RestoredPa
     def restore(progress: Progress) -> Response:
         picture = studio.picture(patch.photo)
         scale = patch.scale if patch.task == "upscale" else None
-        setup = studio.setup(patch.model, model_task(picture, patch.task), scale)
+        setup = studio.setup(patch.model, model_task(patch.task, raw=picture.is_raw), scale)
         trial = studio.trials.run(picture, patch.task, setup, patch.region, patch.detail, progress)
         facts = {"Metol-Provider": trial.provider, "Metol-Exact": "yes" if trial.exact else "no"}
         return as_bitmap(shown_reduced(trial.at_strength(patch.strength), patch.shrink), facts)

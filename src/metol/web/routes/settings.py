@@ -11,7 +11,7 @@ from metol.errors import DownloadError, ModelError
 from metol.runtime.providers.survey import survey
 from metol.store.catalogue import CATALOGUE
 from metol.store.installing import install_model
-from metol.store.listing import ModelInfo, list_models
+from metol.store.listing import Listing, ModelInfo, list_models
 from metol.store.managing import remove_model, update_models, use_model
 from metol.store.settings import load_settings
 from metol.store.settings_editing import set_setting
@@ -67,9 +67,10 @@ def list_providers(refresh: bool = False) -> Response:
 
 @router.get("/models")
 def read_models(check: bool = False) -> Response:
+    settings = load_settings()
     if check:
-        load_settings().require_downloads()
-    return as_json(asdict(list_models(check=check)))
+        settings.require_downloads()
+    return as_json(asdict(list_models(check=check) if settings.enabled else Listing([], [], [])))
 
 
 @router.post("/models")

@@ -15,8 +15,7 @@ export const isActive = (job) => job.state === "waiting" || job.state === "runni
 
 async function readSettings() {
   const reading = ++latestReading;
-  const settings = await get("settings");
-  const listing = settings.enabled ? await get("models") : state.listing;
+  const [settings, listing] = await Promise.all([get("settings"), get("models")]);
   if (reading !== latestReading) return;
   update({ settings, listing, settingsProblem: null });
   const installed = ([, id]) => listing.models.some((model) => model.id === id && model.place);

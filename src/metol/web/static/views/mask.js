@@ -106,7 +106,7 @@ function save(kind) {
 async function open(mine) {
   try {
     const facts = await get("photo", { photo: mine.id });
-    const { bitmap } = await getPicture("overview", { photo: mine.id, longest: REDUCED_SIDE, developed: true });
+    const { bitmap } = await getPicture("mask/photo", { photo: mine.id, longest: REDUCED_SIDE });
     if (opened !== mine) return;
     Object.assign(mine, { facts, picture: bitmap });
     gestures.crosshair = null;
@@ -125,6 +125,7 @@ function installNotice() {
   if (modelFor("mask")?.place) return null;
   const offers = state.listing.models.filter(({ task }) => task === "mask");
   const model = modelFor("mask") ?? offers.find(({ origin }) => origin === "built") ?? offers[0];
+  if (!model) return null;
   const size = model.size ? `${megabytes(model.size)}, ` : "";
   const text = `${model.name} (${size}${model.licence}) is downloaded once, and then runs on this machine.`;
   return { title: "Masking needs a model", text: downloadProblem(model) ?? text, action: downloadControl(model) };
@@ -151,7 +152,7 @@ function show() {
   if (state.view !== "mask") return;
   const covering = idleNotice() ?? installNotice() ?? notice();
   const [task] = opened.tasks;
-  const advice = hasMask() ? null : "Click on what you want to select";
+  const advice = covering || hasMask() ? null : "Click on what you want to select";
   showNotice(byId("mask-notice"), covering);
   showPill(byId("mask-status"), task ? (task.label ?? "Selecting…") : advice, Boolean(task));
   viewer.showPhoto(state.current, opened.facts);

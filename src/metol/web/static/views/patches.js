@@ -7,8 +7,8 @@
 import { getPicture } from "../api.js";
 
 // In pixels of the result. It holds whole Bayer and X-Trans patterns at every reduction.
-const CELL = 192;
-const MOST_CELLS = { across: 10, down: 6 };
+const CELL = 96;
+const MOST_CELLS = { across: 20, down: 12 };
 const KEPT_PIXELS = 60e6;
 const REST_MILLISECONDS = 120;
 
@@ -17,7 +17,9 @@ const overlaps = (one, other) =>
   one.y < other.y + other.height && other.y < one.y + one.height;
 
 /** The largest power of two by which a picture may be reduced and still have a pixel for each on screen. */
-const shrinkFor = (zoom) => Math.min(64, 2 ** Math.max(0, Math.floor(-Math.log2(zoom))));
+const shrinkFor = (zoom) => Math.min(32, 2 ** Math.max(0, Math.floor(-Math.log2(zoom))));
+
+const lacks = (picture, shrink) => !picture || picture.shrink > shrink;
 
 function release(patch, ...kinds) {
   for (const kind of kinds) {
@@ -36,7 +38,7 @@ export class Patches {
   exact = true;
   #patches = [];
   #covered = new Set();
-  #request = null;
+  #requests = new Map();
   #timer = null;
 
   constructor(stage, { photo, task, scale, onChange }) {
@@ -57,8 +59,13 @@ export class Patches {
       .sort((one, other) => distance(one.region) - distance(other.region));
   }
 
+  /** Whether the source fills the view, so that nothing need be drawn beneath it. */
+  get isOpaque() {
+    return !this.#timer && this.inView.every(({ before }) => before);
+  }
+
   get busy() {
-    return Boolean(this.#request || this.#timer);
+    return Boolean(this.#requests.size || this.#timer);
   }
 
   setOptions(options) {
@@ -73,7 +80,7 @@ export class Patches {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       this.#timer = null;
-      if (this.#request && !this.inView.includes(this.#request.patch)) this.stop();
+      this.#abort(this.inView);
       this.#fetchNext();
     }, REST_MILLISECONDS);
     this.onChange();
@@ -81,8 +88,8 @@ export class Patches {
 
   stop() {
     clearTimeout(this.#timer);
-    this.#request?.abort();
-    this.#timer = this.#request = null;
+    this.#timer = null;
+    this.#abort([]);
   }
 
   close() {
@@ -99,8 +106,8 @@ export class Patches {
   /** Draws over `drawBefore`. What is not computed yet is dimmed, so that it cannot pass for a result. */
   drawAfter() {
     const { pen } = this.stage;
-    for (const { full, blended, region } of this.inView) {
-      const settled = blended?.strength === this.strength && blended.shrink <= full.shrink;
+    for (const patch of this.inView) {
+      const [{ full, blended, region }, settled] = [patch, this.#isSettled(patch)];
       const shown = settled ? blended : full;
       pen.globalAlpha = shown ? (settled ? 1 : this.strength / 100) : 0.35;
       if (shown) this.stage.paint(shown.bitmap, region, shown.shrink === 1);
@@ -133,36 +140,46 @@ export class Patches {
     }
   }
 
-  #nextNeed() {
-    const { inView, strength } = this;
-    const [source, result] = [shrinkFor(this.stage.zoom), shrinkFor(this.stage.zoom / this.scale)];
-    const lacks = (picture, shrink) => !picture || picture.shrink > shrink;
-    let patch = inView.find(({ before }) => lacks(before, source));
-    if (patch) return { patch, kind: "before", shrink: source };
-    if (!this.showsResult) return null;
-    // Both sides get the same reduction, or the comparison would flatter one.
-    const finest = ({ before }) => (this.scale === 1 ? before.shrink : result);
-    patch = inView.find((each) => lacks(each.full, finest(each)));
-    if (patch) return { patch, kind: "full", shrink: finest(patch), strength: 100 };
-    patch = strength < 100 && inView.find(({ full, blended }) => lacks(blended, full.shrink) || blended.strength !== strength);
-    return patch ? { patch, kind: "blended", shrink: patch.full.shrink, strength } : null;
+  #sourceNeed() {
+    const shrink = shrinkFor(this.stage.zoom);
+    const patch = this.inView.find(({ before }) => lacks(before, shrink));
+    return patch && { patch, kind: "before", shrink, query: {} };
   }
 
-  async #fetchNext() {
+  #resultNeed() {
+    if (!this.showsResult) return null;
+    const { inView, strength, scale } = this;
+    const need = (patch, kind, shrink, share) => ({ patch, kind, shrink, query: { ...this.options, scale, strength: share } });
+    // Both sides get the same reduction, or the comparison would flatter one.
+    const finest = ({ before }) => Math.min(shrinkFor(this.stage.zoom / scale), (before?.shrink ?? Infinity) * scale);
+    const missing = inView.find((patch) => lacks(patch.full, finest(patch)));
+    if (missing) return need(missing, "full", finest(missing), 100);
+    const unsettled = strength < 100 && inView.find((patch) => !this.#isSettled(patch));
+    return unsettled && need(unsettled, "blended", unsettled.full.shrink, strength);
+  }
+
+  #isSettled({ full, blended }) {
+    return blended?.strength === this.strength && blended.shrink <= full.shrink;
+  }
+
+  /** The source and the result each have one request under way at a time. */
+  #fetchNext() {
     this.#cover();
-    const need = !this.#request && !this.problem && this.#nextNeed();
-    if (need) this.#request = Object.assign(new AbortController(), { patch: need.patch });
+    for (const [route, need] of [["after", this.#resultNeed()], ["before", this.#sourceNeed()]]) {
+      if (need && !this.problem && !this.#requests.has(route)) this.#fetch(route, need);
+    }
     this.onChange();
-    if (!need) return;
-    const [{ patch, kind, shrink, strength }, { signal }] = [need, this.#request];
-    const query = { photo: this.photo, task: this.task, ...patch.region, shrink };
+  }
+
+  async #fetch(route, { patch, kind, shrink, query }) {
+    const request = Object.assign(new AbortController(), { patch });
+    const [{ signal }, { photo, task }] = [request, this];
+    this.#requests.set(route, request);
     try {
-      const { bitmap, headers } = await (kind === "before"
-        ? getPicture("before", query, signal)
-        : getPicture("after", { ...query, ...this.options, scale: this.scale, strength }, signal));
+      const { bitmap, headers } = await getPicture(route, { photo, task, ...patch.region, shrink, ...query }, signal);
       if (signal.aborted) return bitmap.close();
       release(patch, kind);
-      patch[kind] = { bitmap, shrink, strength };
+      patch[kind] = { bitmap, shrink, strength: query.strength };
       if (kind === "full") {
         Object.assign(this, { provider: headers.get("Metol-Provider"), exact: headers.get("Metol-Exact") === "yes" });
       }
@@ -171,8 +188,16 @@ export class Patches {
       if (signal.aborted) return;
       this.problem = error;
     }
-    this.#request = null;
+    this.#requests.delete(route);
     this.#fetchNext();
+  }
+
+  #abort(kept) {
+    for (const [route, request] of this.#requests) {
+      if (kept.includes(request.patch)) continue;
+      request.abort();
+      this.#requests.delete(route);
+    }
   }
 
   #trim() {

@@ -1,8 +1,9 @@
 // Before and after, for the current photo.
 
-import { get, getPicture } from "../api.js";
+import { get } from "../api.js";
+import { withCard } from "../cards.js";
 import { followPointer } from "../controls.js";
-import { byId, clamp, showNotice, showPill } from "../dom.js";
+import { byId, clamp, element, showNotice, showPill } from "../dom.js";
 import { isActive, setupOf, startBatch } from "../jobs.js";
 import { ARROWS, SHIFT_ARROWS, addShortcuts } from "../keys.js";
 import { state, updateRecipe, watch } from "../state.js";
@@ -11,7 +12,6 @@ import { recipePanel } from "./recipe.js";
 import { Stage } from "./stage.js";
 import { Viewer, failureNotice, idleNotice } from "./viewer.js";
 
-const OVERVIEW_SIDE = 536;
 const [canvas, divider, map] = ["restore-canvas", "divider", "navigator"].map(byId);
 const stage = new Stage(canvas, { onDraw: draw, onMove: moved });
 const viewer = new Viewer("restore", stage);
@@ -29,7 +29,7 @@ function draw(pen) {
   const { overview, patches } = opened;
   drawMap();
   if (!patches) return;
-  if (overview) stage.paint(overview);
+  if (overview && !patches.isOpaque) pen.drawImage(overview, ...stage.frameOf());
   patches.drawBefore();
   if (showsOnlyBefore || !patches.showsResult) return;
   pen.save();
@@ -50,7 +50,7 @@ function mapLayout() {
 function drawMap() {
   const pen = map.getContext("2d");
   pen.clearRect(0, 0, map.width, map.height);
-  if (!opened.overview) return;
+  if (!opened.overview || !opened.facts) return;
   const [{ scale, left, top, width, height }, { visible }] = [mapLayout(), stage];
   const frame = [left + visible.x * scale, top + visible.y * scale, visible.width * scale, visible.height * scale];
   pen.drawImage(opened.overview, left, top, width, height);
@@ -124,18 +124,22 @@ async function open(key, photo) {
   opened.patches?.close();
   const mine = (opened = { key });
   if (!photo) return;
+  withCard(photo, canvas, ({ thumbnail }) => {
+    const onload = ({ target }) => {
+      mine.overview = target;
+      stage.redraw();
+    };
+    if (thumbnail) element("img", { src: thumbnail, onload });
+  });
   try {
     mine.facts = await get("photo", { photo: photo.id });
-    if (opened !== mine) return;
-    stage.load(mine.facts);
-    showRecipe();
-    follow();
-    mine.overview = (await getPicture("overview", { photo: photo.id, longest: OVERVIEW_SIDE })).bitmap;
   } catch (error) {
     mine.problem = error;
-    showRecipe();
   }
-  show();
+  if (opened !== mine) return;
+  if (mine.facts) stage.load(mine.facts);
+  showRecipe();
+  follow();
 }
 
 function followRecipe() {

@@ -103,9 +103,11 @@ export class Stage {
   /** Draw over a region, by default the whole photo. A `crisp` picture shows its pixels when enlarged. */
   paint(picture, region, crisp = false) {
     const frame = this.frameOf(region);
+    this.pen.save();
     this.pen.imageSmoothingEnabled = !(crisp && frame[2] >= picture.width);
     this.pen.imageSmoothingQuality = "high";
     this.pen.drawImage(picture, ...frame);
+    this.pen.restore();
   }
 
   redraw() {

@@ -181,14 +181,16 @@ def write_rw2(path, counts):
     return path
 
 
-def write_raf(path, counts, *, model="X-T2"):
-    """An uncompressed 14-bit X-Trans RAF, whose black level is 1024."""
+def write_raf(path, counts, *, model="X-T2", crop=None):
+    """An uncompressed 14-bit X-Trans RAF, whose black level is 1024. `crop` is top, left, height and width."""
     height, width = counts.shape
     exif = b"Exif\0\0" + tiff({271: (ASCII, "FUJIFILM"), 272: (ASCII, model), 274: (SHORT, 1)})
     preview = jpeg(np.full((120, 160, 3), 90, np.uint8), exif=exif)
     preview = preview[:2] + preview[preview.index(b"\xff\xe1") :]
     green, red, blue = 300, round(300 * BALANCE[0]), round(300 * BALANCE[2])
     records = {0x100: struct.pack(">2H", height, width), 0x130: bytes([12] * 4)}
+    if crop:
+        records |= {0x110: struct.pack(">2H", *crop[:2]), 0x111: struct.pack(">2H", *crop[2:])}
     records[0x131] = colours(XTRANS, (6, 6)).astype(np.uint8).tobytes()[::-1]
     table = struct.pack(">I", len(records))
     table += b"".join(struct.pack(">2H", code, len(value)) + value for code, value in records.items())

@@ -188,6 +188,13 @@ def test_zeros_are_refused_in_place_of_sensor_data_but_not_after_it(tmp_path, wr
     assert "truncated" in refusal(path)
 
 
+@pytest.mark.parametrize("corner", [(21, 16), (18, 24), (13, 19)])
+def test_the_makers_crop_need_not_start_on_a_whole_pattern(tmp_path, corner):
+    raw = read_raw(write_raf(tmp_path / "a.raf", exposed(patches(600, 600), XTRANS), crop=(*corner, 528, 560)))
+    assert raw.crop.moved(raw.active.top, raw.active.left) == (*corner, 528, 560)
+    assert np.array_equal(raw.pattern, files.colours(XTRANS, (600, 600))[raw.active.slices][:6, :6])
+
+
 def test_a_length_that_the_camera_overstates_is_no_truncation(tmp_path):
     path = write_raf(tmp_path / "a.raf", COUNTS)
     content = bytearray(path.read_bytes())

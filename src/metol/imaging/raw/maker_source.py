@@ -19,6 +19,7 @@ _JPEG_XS = b"\xff\x10\xff\x50"
 _NIKON_COMPRESSION = 34713
 # A multiple of every pattern's size, up to the 16 of Leaf's.
 _PATTERN_BLOCK = 48
+_USUAL_SIDE_STEP = 8
 _LIBRAW_NIKON_GUESS = 1.07
 _NIKON_WHITE_SHARE = 15520 / 16383
 
@@ -45,6 +46,9 @@ def describe(name: str, decoder: Decoder) -> RawPhoto:
     active = active.within(sizes.raw_height, sizes.raw_width)
     if decoder.num_colors == 1:
         raise unsupported("monochrome")
+    crop = _makers_crop(sizes, active)
+    if decoder.raw_image.ndim == 2 and sizes.crop_width:
+        active, crop = _untrimmed(active, crop, len(_pattern_and_black(decoder, active)[0]))
     pixels, pattern, black = _mosaic(decoder, active) if decoder.raw_image.ndim == 2 else _stack(decoder)
     levels = Levels(black, np.full(pixels.shape[2], float(_white_level(decoder))))
     # Highlights turn violet in a developer that takes white to be above the level at which they clipped.
@@ -52,7 +56,7 @@ def describe(name: str, decoder: Decoder) -> RawPhoto:
     aspect = sizes.pixel_aspect
     scale = Tag.of(Kind.RATIONAL, (max(aspect, 1), max(1 / aspect, 1)))
     orientation = libraw.ORIENTATION_OF_FLIP.get(sizes.flip, 1)
-    crop, colour = _makers_crop(sizes, active), _colour(decoder)
+    colour = _colour(decoder)
     return RawPhoto(
         name, pixels, pattern, active, crop, levels, colour, orientation, sensor_tags={Code.DEFAULT_SCALE: scale}
     )
@@ -82,12 +86,16 @@ def _is_high_efficiency(content: bytes, directory: Directory) -> bool:
 
 
 def _mosaic(decoder: Decoder, active: Area) -> tuple[NDArray[Any], NDArray[np.uint8], NDArray[np.float64]]:
+    return decoder.raw_image[..., None].copy(), *_pattern_and_black(decoder, active)
+
+
+def _pattern_and_black(decoder: Decoder, active: Area) -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
     # rawpy's own `raw_pattern` starts in the margin, where LibRaw reads outside its table for X-Trans.
     block = range(_PATTERN_BLOCK)
     indices = np.array([[decoder.raw_color(active.top + y, active.left + x) for x in block] for y in block])
     pattern = colour_pattern(indices, decoder.color_desc.decode(errors="replace"))
     black = np.array(decoder.black_level_per_channel, np.float64)[indices[: len(pattern), : len(pattern), None]]
-    return decoder.raw_image[..., None].copy(), pattern, black
+    return pattern, black
 
 
 def _stack(decoder: Decoder) -> tuple[NDArray[Any], None, NDArray[np.float64]]:
@@ -124,6 +132,20 @@ def _makers_crop(sizes: Any, active: Area) -> Area:
     crop = Area(top, left, sizes.crop_height, sizes.crop_width).within(active.height, active.width)
     is_plausible = 2 * crop.height >= active.height and 2 * crop.width >= active.width
     return crop if is_plausible else Area(0, 0, active.height, active.width)
+
+
+def _untrimmed(active: Area, crop: Area, period: int) -> tuple[Area, Area]:
+    """LibRaw trims both areas to start on a whole pattern, which turns a maker's 6240×4160 into 6238×4157."""
+
+    def trimmed(start: int, length: int) -> int:
+        missing = -length % _USUAL_SIDE_STEP
+        return missing if missing < period and missing <= start and start % period == 0 else 0
+
+    shown = crop.moved(active.top, active.left)
+    rows, columns = trimmed(shown.top, shown.height), trimmed(shown.left, shown.width)
+    shown = Area(shown.top - rows, shown.left - columns, shown.height + rows, shown.width + columns)
+    top, left = min(active.top, shown.top), min(active.left, shown.left)
+    return Area(top, left, active.bottom - top, active.right - left), shown.moved(-top, -left)
 
 
 def _colour(decoder: Decoder) -> CameraColour:

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
-from metol.imaging.colour.profiles import cicp_profile
 from metol.extras import how_to_get
+from metol.imaging.colour.profiles import cicp_profile
 from metol.imaging.containers.heif import Heif
 from metol.imaging.formats.stored import Source, Stored, full_range
 

@@ -1,5 +1,7 @@
 import base64
 import signal
+import time
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import httpx
@@ -116,9 +118,16 @@ def test_the_command_prints_its_address_and_stops_quietly(shoot, address):
         try:
             own_address, _, place = process.stdout.readline().strip().partition("#")
             settings = httpx.get(f"{own_address}api/settings", trust_env=False, timeout=60).json()
+            # An upload that never ends is under way when Ctrl-C comes.
+            upload = HTTPConnection(urlsplit(own_address).netloc)
+            upload.request("PUT", f"{urlsplit(own_address).path}api/upload?name=c.jpg", b"a", {"Content-Length": "2"})
+            while len(names_in(shoot)) < 2:
+                time.sleep(0.01)
         finally:
             process.send_signal(signal.SIGINT)
         output, errors = process.communicate()
+        upload.close()
+    assert names_in(shoot) == ["a b.jpg"]
     assert (place, settings["provider"]) == ("view=restore&photo=a%2520b.jpg", "cpu")
     assert urlsplit(own_address).path != urlsplit(address).path
     assert (process.returncode, output, errors.count("\n")) == (0, "", 1)

@@ -9,7 +9,7 @@ from metol.web.routes import batches, masks, photos, restore, settings
 from tests.batch.shoots import names_in, write_photo
 from tests.web.helpers import run_batch
 
-ROUTES = [("GET", ""), ("GET", "main.js"), ("GET", "views.css")] + [
+ROUTES = [("GET", ""), ("GET", "main.js"), ("GET", "styles/base.css")] + [
     (method, f"api{route.path}")
     for module in (batches, masks, photos, restore, settings)
     for route in module.router.routes

@@ -1,5 +1,6 @@
 """Listens on loopback, and nowhere else."""
 
+import logging
 import os
 import secrets
 import socket
@@ -36,8 +37,9 @@ class PageServer:
         self.address = f"http://{_LOOPBACK}:{port}/{token}/"
         if not place.is_dir():
             self.address += "#" + urlencode({"view": "restore", "photo": folder.id_of(folder.root / place.name)})
+        self._studio = Studio(folder, provider, threads)
         config = uvicorn.Config(
-            Guard(make_app(Studio(folder, provider, threads)), port, token),
+            Guard(make_app(self._studio), port, token),
             log_level="warning",
             access_log=False,
             ws="none",
@@ -49,7 +51,17 @@ class PageServer:
 
     def run(self) -> None:
         """Serve until `stop` or a signal."""
-        self._server.run([self._socket])
+        log = logging.getLogger("uvicorn.error")
+        log.addFilter(self._is_serving)
+        try:
+            self._server.run([self._socket])
+        finally:
+            self._studio.close()  # A second Ctrl-C skips the app's own shutdown.
+            log.removeFilter(self._is_serving)
 
     def stop(self) -> None:
         self._server.should_exit = True
+
+    def _is_serving(self, record: logging.LogRecord) -> bool:
+        """Requests that are cut off by stopping are no errors, and need no traceback."""
+        return not self._server.should_exit

@@ -41,7 +41,11 @@ export function chooser(label, onChoose) {
 export function showOptions(select, chosen, choices) {
   const listed = JSON.stringify(choices);
   // Replacing the options would close a list that is open.
-  if (select.listed !== listed) fill(select, choices.map(([value, text]) => element("option", { value }, text)));
+  if (select.listed !== listed)
+    fill(
+      select,
+      choices.map(([value, text]) => element("option", { value }, text)),
+    );
   select.listed = listed;
   select.value = chosen;
 }

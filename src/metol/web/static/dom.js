@@ -55,13 +55,15 @@ export function toast(message, tone = "") {
 }
 
 /** Wrap a handler so that its failure is told to the user. */
-export const telling = (handler) => async (...given) => {
-  try {
-    return await handler(...given);
-  } catch (error) {
-    toast(error.message, "bad");
-  }
-};
+export const telling =
+  (handler) =>
+  async (...given) => {
+    try {
+      return await handler(...given);
+    } catch (error) {
+      toast(error.message, "bad");
+    }
+  };
 
 export function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -25,11 +25,19 @@ export class Gestures {
     canvas.onpointercancel = () => (this.#press = this.box = null);
     addEventListener("keyup", ({ key }) => key === " " && this.#setPanning(false));
     addEventListener("blur", () => this.#setPanning(false));
-    addShortcuts("Mask", ["mask"], [
-      [[" "], "Hold and drag to pan", () => this.#setPanning(true)],
-      [SHIFT_ARROWS, "Move a crosshair", ({ key }) => this.#moveCrosshair(...ARROWS[key])],
-      [["Enter", "X"], "Add, or take away, there", ({ key }) => this.crosshair && this.#click(this.crosshair, key !== "Enter")],
-    ]);
+    addShortcuts(
+      "Mask",
+      ["mask"],
+      [
+        [[" "], "Hold and drag to pan", () => this.#setPanning(true)],
+        [SHIFT_ARROWS, "Move a crosshair", ({ key }) => this.#moveCrosshair(...ARROWS[key])],
+        [
+          ["Enter", "X"],
+          "Add, or take away, there",
+          ({ key }) => this.crosshair && this.#click(this.crosshair, key !== "Enter"),
+        ],
+      ],
+    );
   }
 
   #setPanning(panning) {
@@ -46,12 +54,18 @@ export class Gestures {
 
   #move(event) {
     const press = this.#press;
-    press.dragged ||= Math.hypot(event.clientX - press.first.clientX, event.clientY - press.first.clientY) >= LEAST_DRAG;
+    press.dragged ||=
+      Math.hypot(event.clientX - press.first.clientX, event.clientY - press.first.clientY) >= LEAST_DRAG;
     if (press.pans || (press.dragged && !this.takesBoxes())) {
       this.stage.panBy(event.clientX - press.last.clientX, event.clientY - press.last.clientY);
     } else if (press.dragged && press.first.button === 0) {
       const [one, other] = [press.place, this.stage.placeOf(event)].map((place) => this.#inside(place));
-      this.box = [Math.min(one.x, other.x), Math.min(one.y, other.y), Math.max(one.x, other.x), Math.max(one.y, other.y)];
+      this.box = [
+        Math.min(one.x, other.x),
+        Math.min(one.y, other.y),
+        Math.max(one.x, other.x),
+        Math.max(one.y, other.y),
+      ];
       this.stage.redraw();
     }
     press.last = event;

@@ -15,7 +15,11 @@ import { Stage } from "./stage.js";
 import { Viewer, failureNotice, idleNotice } from "./viewer.js";
 
 const REDUCED_SIDE = 1600;
-const LOOKS = [["veil", "Overlay"], ["mask", "Mask"], ["cutout", "Cut-out"]];
+const LOOKS = [
+  ["veil", "Overlay"],
+  ["mask", "Mask"],
+  ["cutout", "Cut-out"],
+];
 const stage = new Stage(byId("mask-canvas"), { onDraw: draw, onMove: moved });
 const closeup = new Closeup(stage, REDUCED_SIDE);
 const viewer = new Viewer("mask", stage);
@@ -81,6 +85,8 @@ async function fetchMask(mine) {
 
 function step(action, prompt) {
   if (!opened.picture || opened.problem) return;
+  const hasStarted = hasMask() || opened.tasks.some((task) => task.prompt);
+  if (prompt?.exclude && !hasStarted) return toast("Click on the object first, and then take parts away");
   const run = async (mine) => {
     mine.prompts = await post("mask/step", { photo: mine.id, action, ...prompt });
     await fetchMask(mine);
@@ -132,7 +138,8 @@ function installNotice() {
 }
 
 function notice() {
-  if (opened.problem) return failureNotice("This photo cannot be masked", opened.problem, () => follow({ afresh: true }));
+  if (opened.problem)
+    return failureNotice("This photo cannot be masked", opened.problem, () => follow({ afresh: true }));
   return opened.picture ? null : { busy: true, title: `Opening ${state.current.name}…` };
 }
 
@@ -190,12 +197,20 @@ export function startMask() {
   byId("reset").onclick = () => step("reset");
   byId("save-mask").onclick = () => save("mask");
   byId("save-cutout").onclick = () => save("cutout");
-  addShortcuts("Mask", ["mask"], [
-    [["U", "Ctrl+Z"], "Undo", () => byId("undo").click()],
-    [["Delete"], "Reset", () => byId("reset").click()],
-    [["I"], "Invert", () => invert.click()],
-    [["O"], "Overlay, mask or cut-out", () => setLook(LOOKS[(LOOKS.findIndex(([name]) => name === look) + 1) % 3][0])],
-    [["S", "Ctrl+S"], "Save the mask", () => byId("save-mask").click()],
-  ]);
+  addShortcuts(
+    "Mask",
+    ["mask"],
+    [
+      [["U", "Ctrl+Z"], "Undo", () => byId("undo").click()],
+      [["Delete"], "Reset", () => byId("reset").click()],
+      [["I"], "Invert", () => invert.click()],
+      [
+        ["O"],
+        "Overlay, mask or cut-out",
+        () => setLook(LOOKS[(LOOKS.findIndex(([name]) => name === look) + 1) % 3][0]),
+      ],
+      [["S", "Ctrl+S"], "Save the mask", () => byId("save-mask").click()],
+    ],
+  );
   watch(["view", "folder", "current", "settings", "settingsProblem", "listing", "downloads"], follow);
 }

@@ -86,12 +86,17 @@ function modelRow(model) {
 }
 
 export function showModels(host) {
-  if (!state.settings.enabled) return fill(host, element("p", { className: "muted" }, "Models are listed while Metol is on."));
+  if (!state.settings.enabled)
+    return fill(host, element("p", { className: "muted" }, "Models are listed while Metol is on."));
   const { models, problems, failed_checks: failedChecks } = state.listing;
   const tasks = new Set([...Object.keys(TASKS), ...models.map(({ task }) => task)]);
   const groups = [...tasks].flatMap((task) => [
     element("h3", {}, Object.hasOwn(TASKS, task) ? TASKS[task] : task),
     element("div", { className: "card" }, models.filter((model) => model.task === task).map(modelRow)),
   ]);
-  fill(host, [...failedChecks, ...problems].map((line) => element("p", { className: "bad" }, line)), groups);
+  fill(
+    host,
+    [...failedChecks, ...problems].map((line) => element("p", { className: "bad" }, line)),
+    groups,
+  );
 }

@@ -36,7 +36,10 @@ export function coverFor(mask, look) {
 
 /** White on black, so that it shows on any photo. */
 function strokeTwice(pen, path) {
-  for (const [strokeStyle, width] of [["#000a", 3.5], ["#fff", 1.5]]) {
+  for (const [strokeStyle, width] of [
+    ["#000a", 3.5],
+    ["#fff", 1.5],
+  ]) {
     Object.assign(pen, { strokeStyle, lineWidth: width * devicePixelRatio });
     pen.stroke(path);
   }

@@ -13,8 +13,10 @@ const KEPT_PIXELS = 60e6;
 const REST_MILLISECONDS = 120;
 
 const overlaps = (one, other) =>
-  one.x < other.x + other.width && other.x < one.x + one.width &&
-  one.y < other.y + other.height && other.y < one.y + one.height;
+  one.x < other.x + other.width &&
+  other.x < one.x + one.width &&
+  one.y < other.y + other.height &&
+  other.y < one.y + one.height;
 
 /** The largest power of two by which a picture may be reduced and still have a pixel for each on screen. */
 const shrinkFor = (zoom) => Math.min(32, 2 ** Math.max(0, Math.floor(-Math.log2(zoom))));
@@ -149,7 +151,12 @@ export class Patches {
   #resultNeed() {
     if (!this.showsResult) return null;
     const { inView, strength, scale } = this;
-    const need = (patch, kind, shrink, share) => ({ patch, kind, shrink, query: { ...this.options, scale, strength: share } });
+    const need = (patch, kind, shrink, share) => ({
+      patch,
+      kind,
+      shrink,
+      query: { ...this.options, scale, strength: share },
+    });
     // Both sides get the same reduction, or the comparison would flatter one.
     const finest = ({ before }) => Math.min(shrinkFor(this.stage.zoom / scale), (before?.shrink ?? Infinity) * scale);
     const missing = inView.find((patch) => lacks(patch.full, finest(patch)));
@@ -165,7 +172,10 @@ export class Patches {
   /** The source and the result each have one request under way at a time. */
   #fetchNext() {
     this.#cover();
-    for (const [route, need] of [["after", this.#resultNeed()], ["before", this.#sourceNeed()]]) {
+    for (const [route, need] of [
+      ["after", this.#resultNeed()],
+      ["before", this.#sourceNeed()],
+    ]) {
       if (need && !this.problem && !this.#requests.has(route)) this.#fetch(route, need);
     }
     this.onChange();

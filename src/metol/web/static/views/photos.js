@@ -25,7 +25,10 @@ function choose(index, { toggle = false, extend = false } = {}) {
   if (!photo) return;
   const selected = new Set(toggle ? state.selected : []);
   if (extend) {
-    const start = Math.max(0, state.photos.findIndex(({ id }) => id === anchor));
+    const start = Math.max(
+      0,
+      state.photos.findIndex(({ id }) => id === anchor),
+    );
     for (const { id } of state.photos.slice(Math.min(start, index), Math.max(start, index) + 1)) selected.add(id);
   } else {
     anchor = photo.id;
@@ -72,8 +75,14 @@ function showFolder() {
   showNotice(byId("photos-notice"), notice());
   if (!state.folder) return;
   const { trail, folders, photos, suffixes = [] } = state.folder;
-  const link = (className) => ({ id, name }) => button(name, () => openFolder(id), { className });
-  fill(byId("trail"), trail.map(link("quiet name")).flatMap((step, index) => (index ? ["/", step] : [step])));
+  const link =
+    (className) =>
+    ({ id, name }) =>
+      button(name, () => openFolder(id), { className });
+  fill(
+    byId("trail"),
+    trail.map(link("quiet name")).flatMap((step, index) => (index ? ["/", step] : [step])),
+  );
   fill(byId("subfolders"), folders.map(link("name")));
   byId("subfolders").hidden = !folders.length;
   const some = state.photos.length < photos.length ? `${state.photos.length} of ` : "";
@@ -144,17 +153,21 @@ export function startPhotos() {
   byId("select-all").onclick = selectAll;
   byId("select-none").onclick = selectNone;
   const page = (key) => (key === "PageUp" ? -1 : 1) * grid.rowsInView * grid.columns;
-  addShortcuts("Photos", ["photos"], [
-    [Object.keys(ARROWS), "Move", moveWithArrow],
-    [["PageUp", "PageDown"], "Move by a screen", ({ key }) => moveBy(page(key))],
-    [["Home", "End"], "First or last photo", ({ key }) => moveBy(key === "Home" ? -Infinity : Infinity)],
-    [[" "], "Select or deselect", () => choose(currentIndex(), { toggle: true })],
-    [SHIFT_ARROWS, "Select a range", moveWithArrow],
-    [["Ctrl+A"], "Select all", selectAll],
-    [["Escape"], "Select none", selectNone],
-    [["Enter"], "Open in Restore", () => update({ view: "restore" })],
-    [["/"], "Filter by name", () => byId("filter").focus()],
-  ]);
+  addShortcuts(
+    "Photos",
+    ["photos"],
+    [
+      [Object.keys(ARROWS), "Move", moveWithArrow],
+      [["PageUp", "PageDown"], "Move by a screen", ({ key }) => moveBy(page(key))],
+      [["Home", "End"], "First or last photo", ({ key }) => moveBy(key === "Home" ? -Infinity : Infinity)],
+      [[" "], "Select or deselect", () => choose(currentIndex(), { toggle: true })],
+      [SHIFT_ARROWS, "Select a range", moveWithArrow],
+      [["Ctrl+A"], "Select all", selectAll],
+      [["Escape"], "Select none", selectNone],
+      [["Enter"], "Open in Restore", () => update({ view: "restore" })],
+      [["/"], "Filter by name", () => byId("filter").focus()],
+    ],
+  );
   showFolder();
   showSelection();
 }

@@ -67,14 +67,18 @@ function makeCard({ id, task, look, total, first }) {
   return { root, ...parts };
 }
 
+function stateTag(job) {
+  if (job.stopping && isActive(job)) return tag("Stopping…");
+  if (job.state === "done" && job.counts?.failed) return tag("Finished with failures", "bad");
+  return tag(...STATES[job.state]);
+}
+
 function showCard(job) {
   if (!cards.has(job.id)) cards.set(job.id, makeCard(job));
   const card = cards.get(job.id);
-  const hadFailures = job.state === "done" && job.counts?.failed;
-  const stopping = job.stopping && isActive(job);
-  fill(card.state, stopping ? tag("Stopping…") : hadFailures ? tag("Finished with failures", "bad") : tag(...STATES[job.state]));
+  fill(card.state, stateTag(job));
   card.cancel.hidden = card.progress.hidden = !isActive(job);
-  card.cancel.disabled = stopping;
+  card.cancel.disabled = job.stopping;
   card.progress.value = job.share ?? 0;
   card.summary.textContent = summary(job);
   const outcomes = JSON.stringify([job.counts, job.error]);

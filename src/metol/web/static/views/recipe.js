@@ -5,7 +5,12 @@ import { element, fill } from "../dom.js";
 import { modelFor } from "../jobs.js";
 import { state, updateRecipe, watch } from "../state.js";
 
-const FORMATS = [["tiff", "TIFF"], ["png", "PNG"], ["jpeg", "JPEG"], ["webp", "WebP"]];
+const FORMATS = [
+  ["tiff", "TIFF"],
+  ["png", "PNG"],
+  ["jpeg", "JPEG"],
+  ["webp", "WebP"],
+];
 
 function modelChooser(label, task) {
   const offered = () => state.listing.models.filter((model) => model.task === task && model.place);
@@ -14,19 +19,37 @@ function modelChooser(label, task) {
     const isActive = offered().some((model) => model.id === id && model.active);
     updateRecipe({ models: isActive ? others : { ...others, [task]: id } });
   });
-  control.refresh = () => control.show(modelFor(task)?.id ?? "", offered().map(({ id, name }) => [id, name]));
+  control.refresh = () =>
+    control.show(
+      modelFor(task)?.id ?? "",
+      offered().map(({ id, name }) => [id, name]),
+    );
   return control;
 }
 
 /** `kinds()` says whether the options are for raws, developed photos, or both. Returns a function that redraws. */
 export function recipePanel(host, kinds) {
-  const task = segments("Task", [["denoise", "Denoise"], ["upscale", "Upscale"]], (task) => updateRecipe({ task }));
+  const task = segments(
+    "Task",
+    [
+      ["denoise", "Denoise"],
+      ["upscale", "Upscale"],
+    ],
+    (task) => updateRecipe({ task }),
+  );
   const models = {
     denoise: modelChooser("Model", "denoise"),
     rawdenoise: modelChooser("Raw model", "rawdenoise"),
     upscale: modelChooser("Model", "upscale"),
   };
-  const scale = segments("Scale", [[2, "2×"], [4, "4×"]], (scale) => updateRecipe({ scale }));
+  const scale = segments(
+    "Scale",
+    [
+      [2, "2×"],
+      [4, "4×"],
+    ],
+    (scale) => updateRecipe({ scale }),
+  );
   const strength = slider("Strength", { onMove: (strength) => updateRecipe({ strength }) });
   const detail = slider("Keep detail", { onSettle: (detail) => updateRecipe({ detail }) });
   const format = chooser("Format", (format) => updateRecipe({ format }));

@@ -23,7 +23,8 @@ let showsOnlyBefore = false;
 let showRecipe;
 
 const isDenoisedRaw = () => state.recipe.task === "denoise" && opened.facts?.denoised;
-const savingJob = () => state.batches.find((job) => isActive(job) && job.total === 1 && job.first === state.current?.name);
+const savingJob = () =>
+  state.batches.find((job) => isActive(job) && job.total === 1 && job.first === state.current?.name);
 
 function draw(pen) {
   const { overview, patches } = opened;
@@ -99,7 +100,9 @@ function note() {
   const { patches, facts } = opened;
   if (!patches?.provider) return "";
   const size = `${facts.width * patches.scale} × ${facts.height * patches.scale}`;
-  const caveat = patches.exact ? "" : " This model weighs the whole photo, so the file can differ a little from the preview.";
+  const caveat = patches.exact
+    ? ""
+    : " This model weighs the whole photo, so the file can differ a little from the preview.";
   return `${size}, computed with ${patches.provider}.${caveat}`;
 }
 
@@ -203,13 +206,17 @@ function listenToKeys() {
     setSplit(split + step * (event.shiftKey ? 5 : 1));
   };
   const nudge = ({ key }) => updateRecipe({ strength: clamp(state.recipe.strength + (key === "[" ? -5 : 5), 0, 100) });
-  addShortcuts("Restore", ["restore"], [
-    [["B"], "Hold to see only the source", () => showOnlyBefore(true)],
-    [["[", "]"], "Less or more strength", nudge],
-    [["D", "U"], "Denoise or upscale", ({ key }) => updateRecipe({ task: /d/i.test(key) ? "denoise" : "upscale" })],
-    [SHIFT_ARROWS, "Pan", ({ key }) => stage.panBy(...ARROWS[key].map((step) => -160 * step))],
-    [["S", "Ctrl+S"], "Save", () => byId("save").click()],
-  ]);
+  addShortcuts(
+    "Restore",
+    ["restore"],
+    [
+      [["B"], "Hold to see only the source", () => showOnlyBefore(true)],
+      [["[", "]"], "Less or more strength", nudge],
+      [["D", "U"], "Denoise or upscale", ({ key }) => updateRecipe({ task: /d/i.test(key) ? "denoise" : "upscale" })],
+      [SHIFT_ARROWS, "Pan", ({ key }) => stage.panBy(...ARROWS[key].map((step) => -160 * step))],
+      [["S", "Ctrl+S"], "Save", () => byId("save").click()],
+    ],
+  );
   addEventListener("keyup", ({ key }) => /^b$/i.test(key) && showOnlyBefore(false));
   addEventListener("blur", () => showOnlyBefore(false));
 }

@@ -28,7 +28,7 @@ async function probe(refresh = false) {
   const host = byId("providers");
   probing = true;
   show();
-  fill(host, row(spinner(), " Trying each provider on a small network…"));
+  fill(host, row(spinner(), "Trying each provider on a small network…"));
   try {
     providers = await get("providers", { refresh });
     const elsewhere = providers.filter((provider) => !STATES[provider.state]).map(({ title }) => title);

@@ -84,10 +84,14 @@ export function failureNotice(title, error, retry) {
 
 export function addViewerShortcuts() {
   const stage = () => stages[state.view];
-  addShortcuts("Restore and Mask", ["restore", "mask"], [
-    [["ArrowLeft", "ArrowRight"], "Previous or next photo", ({ key }) => stepPhoto(key === "ArrowLeft" ? -1 : 1)],
-    [["Z"], "Fit, or 100%", () => stage().toggleZoom()],
-    [["-", "+", "="], "Zoom out or in", ({ key }) => stage().zoomStep(key === "-" ? -1 : 1)],
-    [["Escape"], "Back to Photos", () => update({ view: "photos" })],
-  ]);
+  addShortcuts(
+    "Restore and Mask",
+    ["restore", "mask"],
+    [
+      [["ArrowLeft", "ArrowRight"], "Previous or next photo", ({ key }) => stepPhoto(key === "ArrowLeft" ? -1 : 1)],
+      [["Z"], "Fit, or 100%", () => stage().toggleZoom()],
+      [["-", "+", "="], "Zoom out or in", ({ key }) => stage().zoomStep(key === "-" ? -1 : 1)],
+      [["Escape"], "Back to Photos", () => update({ view: "photos" })],
+    ],
+  );
 }

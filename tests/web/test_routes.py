@@ -138,4 +138,4 @@ def test_the_command_explains_a_port_in_use_and_a_missing_extra(shoot, address, 
     assert (result.exit_code, "already in use" in result.stderr) == (1, True)
     monkeypatch.setattr("metol.cli.ui.find_spec", lambda name: None)
     result = CliRunner().invoke(main, ["ui", str(shoot), "--no-browser"])
-    assert (result.exit_code, "metol[web]" in result.stderr) == (1, True)
+    assert (result.exit_code, "pip install" in result.stderr) == (1, True)

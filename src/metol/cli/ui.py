@@ -7,6 +7,7 @@ import click
 
 from metol.cli.options import provider_option, threads_option
 from metol.errors import MetolError
+from metol.extras import how_to_get
 
 
 @click.command("ui")
@@ -26,7 +27,7 @@ def command(folder: Path, port: int, no_browser: bool, provider: str | None, thr
       metol ui wedding/
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise MetolError('the page needs FastAPI and uvicorn; run `pip install "metol[web]"`')
+        raise MetolError(f"the page needs FastAPI and uvicorn; {how_to_get('web')}")
     import contextlib
     import threading
     import webbrowser

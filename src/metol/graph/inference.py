@@ -9,7 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from metol.graph.custom import infer_custom, operator_of
-from metol.graph.values import Array, all_inputs, attributes_of, dimensions, is_standard, static_shape
+from metol.graph.values import Array, all_inputs, attributes_of, constant_of, dimensions, is_standard, static_shape
 
 # Only shapes, axes, pads and scales steer inference, so weights are never serialised for it.
 _MAX_STEERING_ELEMENTS = 256
@@ -41,8 +41,10 @@ def infer_node(node: ir.Node, opsets: Mapping[str, int], known: Callable[[ir.Val
     for value in node.outputs:
         if value.name in types:
             _adopt(value, types[value.name], symbols)
-    if is_standard(node, "Resize") and len(node.inputs) == 3 and "axes" not in node.attributes and node.inputs[2]:
-        _scale_in_float32(node, known(node.inputs[2]))
+    if is_standard(node, "Resize", "Upsample"):
+        _scale_in_float32(node, known)
+    if _has_disputed_size(node) and (shape := node.outputs[0].shape) is not None:
+        node.outputs[0].shape = ir.Shape([*shape[:2], *[None] * (len(shape) - 2)])
     if node.domain == "" and (check := _CHECKS.get(node.op_type)):
         check(node)
 
@@ -86,12 +88,31 @@ def _run_inference(model: onnx.ModelProto) -> onnx.ModelProto:
         raise ValueError(" ".join(reason.split())) from error
 
 
-def _scale_in_float32(node: ir.Node, scales: Array | None) -> None:
+def _scale_in_float32(node: ir.Node, known: Callable[[ir.Value], Array | None]) -> None:
     """Kernels make 7 of 10 × 0.7, and ONNX's inference, in higher precision, makes 6."""
+    # Scales are an attribute, the second of two inputs, or the third of more, as the operator set goes.
+    given = node.inputs[min(2, len(node.inputs) - 1)] if len(node.inputs) > 1 else None
+    scales = attributes_of(node).get("scales") if given is None else known(given)
     sizes, shape = dimensions(node.inputs[0]) if node.inputs[0] else None, node.outputs[0].shape
-    if scales is not None and sizes is not None and shape is not None and len(sizes) == scales.size == len(shape):
-        scaled = [size and int(np.float32(size) * scale) for size, scale in zip(sizes, scales.ravel(), strict=True)]
-        node.outputs[0].shape = ir.Shape([shape[axis] if size is None else size for axis, size in enumerate(scaled)])
+    if scales is None or sizes is None or shape is None or len(sizes) != len(shape):
+        return
+    scaled = list(shape)
+    for axis, scale in zip(attributes_of(node).get("axes", range(len(sizes))), np.ravel(scales), strict=False):
+        if (size := sizes[axis]) is not None:
+            scaled[axis] = int(np.float32(size) * np.float32(scale))
+    node.outputs[0].shape = ir.Shape(scaled)
+
+
+def _has_disputed_size(node: ir.Node) -> bool:
+    """Whether ONNX Runtime gives another size than ONNX's inference, so that only a run can tell."""
+    if not is_standard(node, "ConvTranspose", "MaxPool", "AveragePool", "LpPool"):
+        return False
+    attributes = attributes_of(node)
+    if attributes.get("auto_pad") not in ("SAME_UPPER", "SAME_LOWER"):
+        return False
+    if node.op_type == "ConvTranspose":
+        return any(attributes.get("output_padding", ()))
+    return any(dilation > 1 for dilation in attributes.get("dilations", ()))
 
 
 def _check_reshape(node: ir.Node) -> None:
@@ -109,5 +130,16 @@ def _check_convolution(node: ir.Node) -> None:
             raise ValueError(f"it takes {expected} channels, not {image[1]}")
 
 
+def _check_slice(node: ir.Node) -> None:
+    shapes = {shape for value in node.inputs[1:] if value and (shape := static_shape(value)) is not None}
+    if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
+        raise ValueError("its starts, ends, axes and steps must be vectors of one length")
+    sizes = dimensions(node.inputs[0]) if node.inputs[0] else None
+    if sizes is not None and shapes:
+        axes = constant_of(node.inputs[3]) if len(node.inputs) > 3 else None
+        if shapes.pop()[0] > len(sizes) or (axes is not None and ((axes < -len(sizes)) | (axes >= len(sizes))).any()):
+            raise ValueError(f"it slices an axis that is not among its input's {len(sizes)}")
+
+
 # What ONNX's own inference lets through.
-_CHECKS = {"Reshape": _check_reshape, "Conv": _check_convolution}
+_CHECKS = {"Reshape": _check_reshape, "Conv": _check_convolution, "Slice": _check_slice}

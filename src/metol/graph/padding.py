@@ -11,6 +11,11 @@ def same_pads(size: int, extent: int, stride: int) -> tuple[int, int]:
     return total // 2, total - total // 2
 
 
+def skips_pixels(size: int, extent: int, stride: int) -> bool:
+    """Whether the windows leave two or more pixels over. ONNX Runtime then centres them, and TensorFlow does not."""
+    return (size % stride or stride) - extent > 1
+
+
 def make_pads_explicit(graph: ir.Graph) -> None:
     for node in graph:
         if not is_standard(node, "Conv", "MaxPool", "AveragePool", "LpPool"):
@@ -27,9 +32,13 @@ def _same_pairs(node: ir.Node) -> list[tuple[int, int]]:
     image, *weights = (dimensions(value) or () for value in node.inputs if value is not None)
     kernel = node.attributes.get_ints("kernel_shape") or (weights[0][2:] if weights else ())
     strides, dilations = (node.attributes.get_ints(name) or [1] * len(kernel) for name in ("strides", "dilations"))
-    pairs = [
-        same_pads(size, (taps - 1) * dilation + 1, stride)
+    axes = [
+        (size, (taps - 1) * dilation + 1, stride)
         for size, taps, stride, dilation in zip(image[2:], kernel, strides, dilations, strict=False)
         if size is not None and taps is not None
     ]
-    return pairs if len(pairs) == len(kernel) else []
+    # ONNX Runtime has readings of its own for these, and all providers should give the same result.
+    is_dilated_pool = node.op_type != "Conv" and max(dilations, default=1) > 1
+    if len(axes) != len(kernel) or is_dilated_pool or any(skips_pixels(*axis) for axis in axes):
+        return []
+    return [same_pads(*axis) for axis in axes]

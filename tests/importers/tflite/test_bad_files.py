@@ -76,6 +76,13 @@ def test_an_option_that_was_not_read():
         load_model(write(dense_layer(weightsFormat=1)))
 
 
+def test_padding_that_onnxruntime_would_shift_is_refused():
+    image = fed(np.ones((1, 8, 8, 1), np.float32), fields={"shapeSignature": [1, -1, -1, 1]})
+    window = options("Pool2D", filterHeight=2, filterWidth=2, strideH=4, strideW=4)
+    with pytest.raises(ModelError, match=r"MAX_POOL_2D.*strides \[4, 4\] are too long"):
+        load_model(write(single("MAX_POOL_2D", [image], window)))
+
+
 def test_one_error_lists_all_missing_operators():
     data = fed(ROWS)
     steps = [Operator("SVDF", [data], [Tensor()]), Operator("Mine", [data], [Tensor()], b"")]

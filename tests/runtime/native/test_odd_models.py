@@ -51,6 +51,44 @@ def test_odd_graph(name):
         assert session.provider == "native"
 
 
+def scales(net, *values):
+    return net.constant(values or [1, 1, 1.3, 2.3])
+
+
+# ONNX's inference, or its letter, and ONNX Runtime disagree on each.
+DISPUTED = {
+    "Upsample 7": (7, lambda net, x: net.node("Upsample", x, scales=[1.0, 1.0, 1.3, 2.3])),
+    "Upsample 9": (9, lambda net, x: net.node("Upsample", x, scales(net))),
+    "Resize 10": (10, lambda net, x: net.node("Resize", x, scales(net))),
+    "Resize with blank sizes": (13, lambda net, x: net.node("Resize", x, "", scales(net), "")),
+    "Resize with axes": (18, lambda net, x: net.node("Resize", x, "", scales(net, 0.7), axes=[-1])),
+    "SAME with output padding": (
+        13,
+        lambda net, x: net.node(
+            "ConvTranspose",
+            x,
+            net.weights((2, 2, 3, 3), 4),
+            strides=[2, 2],
+            output_padding=[1, 1],
+            auto_pad="SAME_UPPER",
+        ),
+    ),
+    "SAME with dilation": (
+        13,
+        lambda net, x: net.node("MaxPool", x, kernel_shape=[3, 3], dilations=[2, 2], auto_pad="SAME_LOWER"),
+    ),
+    "SAME with long strides": (13, lambda net, x: net.conv(x, 2, 2, 1, strides=[5, 4], auto_pad="SAME_UPPER")),
+}
+
+
+@pytest.mark.parametrize("name", DISPUTED)
+def test_sizes_and_padding_are_onnxruntimes(name):
+    opset, body = DISPUTED[name]
+    assert_session_agrees(
+        *build(lambda net, x: net.conv(body(net, net.conv(x, 2, 2, 1)), 2, 2, 1), (1, 2, 10, 20), opset)
+    )
+
+
 @pytest.mark.parametrize("operator", ["Max", "Min"])
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("other", [lambda net, x: net.constant(0), lambda net, x: net.node("Neg", x)])

@@ -74,7 +74,7 @@ def _resize(node: ir.Node) -> Match:
     if (scales := constant(node, 2, ())).size:
         require(scales.shape == (4,) and (scales[:2] == 1).all())
         factors = Fraction(float(scales[2])), Fraction(float(scales[3]))
-        require(source != target or factors == (1, 1))  # ONNX Runtime then copies, whatever the scales.
+        require(source != target or (scales == 1).all())  # ONNX Runtime then copies, whatever the scales.
     return single(Resize(factors, mode, coordinates, rounding, attribute(node, "cubic_coeff_a", -0.75)), node)
 
 
@@ -118,8 +118,8 @@ def _unshuffled(indices: Indices, wide: tuple[int, int, int], factor: int, by_ch
     channel, y, x = np.unravel_index(within, wide)
     position = y % factor * factor + x % factor
     depth = channel * factor**2 + position if by_channel else position * wide[0] + channel
-    moved: Indices = (depth * (wide[1] // factor) + y // factor) * (wide[2] // factor) + x // factor
-    return moved + item * math.prod(wide)
+    moved = (depth * (wide[1] // factor) + y // factor) * (wide[2] // factor) + x // factor
+    return np.asarray(moved + item * math.prod(wide), np.int64)
 
 
 READERS: list[tuple[str, Reader]] = [

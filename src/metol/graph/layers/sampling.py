@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +18,7 @@ Taps = tuple[Indices, NDArray[np.float32]]
 COORDINATE_MODES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
 # This near to halfway counts as halfway, as in ONNX Runtime.
 _TIE = 1e-6
-ROUNDINGS = {
+ROUNDINGS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda position: np.ceil(position - 0.5 - _TIE),
@@ -89,7 +91,7 @@ class Resize(Sampling):
     def taps(self, axis: int, source: int) -> Taps:
         positions = self._positions(axis, source)[:, None]
         if self.mode == "nearest":
-            indices, weights = ROUNDINGS[self.rounding](positions.astype(np.float64)), np.ones_like(positions)
+            indices, weights = ROUNDINGS[self.rounding](positions.astype(np.float64)), np.ones(positions.shape)
         else:
             indices = np.floor(positions) + np.arange(self.tap_count) - (self.tap_count // 2 - 1)
             distance = np.abs(indices - positions)

@@ -17,7 +17,7 @@ def _window(node: ir.Node, size: Sequence[int]) -> Window:
     require(len(size) == len(strides) == len(dilations) == 2 and len(pads) == 4)
     require(min(*size, *strides, *dilations) >= 1 and min(pads) >= 0)
     require(tuple(attribute(node, "kernel_shape", size)) == tuple(size))
-    # Specialising has spelled out SAME padding, except a transposed convolution's.
+    # Specialising has spelled out the SAME padding that is beyond doubt.
     require(automatic == "NOTSET" or (automatic == "VALID" and not any(pads)))
     rounds_up = bool(attribute(node, "ceil_mode", 0))
     return Window((size[0], size[1]), tuple(strides), tuple(dilations), tuple(pads), rounds_up)

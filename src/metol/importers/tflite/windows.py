@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from metol.graph.padding import same_pads
+from metol.graph.padding import same_pads, skips_pixels
 from metol.importers.tflite.builder import Builder, sizes_of
 from metol.importers.tflite.options import Options
 
@@ -28,6 +28,8 @@ def padding(image: ir.Value, extents: Sequence[int], strides: Sequence[int], sam
     pairs = []
     for size, extent, stride in zip(sizes_of(image)[2:], extents, strides, strict=True):
         if same and size is None and stride > 1 and extent > 1:
+            if any(skips_pixels(0, *window) for window in zip(extents, strides, strict=True)):
+                raise ValueError(f"at a dynamic size, its strides {strides} are too long for its window {extents}")
             return {"auto_pad": "SAME_UPPER"}
         pairs.append(same_pads(size or 0, extent, stride) if same else (0, 0))
     return {"pads": [before for before, _ in pairs] + [after for _, after in pairs]}

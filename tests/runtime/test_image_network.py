@@ -12,6 +12,7 @@ from metol.runtime import image_network
 from metol.runtime.delegates.native import engine
 from metol.runtime.delegates.native.schedule import plan
 from metol.runtime.image_network import ImageNetwork
+from tests.importers.tflite import files as tflite
 from tests.runtime.helpers import build
 from tests.runtime.native.checks import reference, signal_to_error
 
@@ -228,6 +229,11 @@ def test_rows_of_an_unused_input_are_not_kept():
     assert len(given) > 1
 
 
+def test_both_sides_may_have_one_name():
+    network, image = ImageNetwork(model_of(small_unet, ("None", "None")), name="net", provider="cpu"), picture(8, 12)
+    assert signal_to_error(network.run([image]), whole(model_of(small_unet), input=image)) >= 100
+
+
 def test_an_output_shape_that_only_a_run_tells(tmp_path):
     model = build("g (float[1, 3, h, w] x) => (float[?, ?, ?, ?] y) { y = com.microsoft.QuickGelu<alpha = 1.0>(x) }")
     image = picture(20, 30)
@@ -255,6 +261,19 @@ def test_a_model_of_eight_bit_images(kind, zero, body, tmp_path):
     )
     image = picture(20, 30)
     np.testing.assert_allclose(denoised(model, image, tmp_path), image / 2, atol=1.1 / 255)
+
+
+@pytest.mark.parametrize(("kind", "zero"), [(np.uint8, 0), (np.int8, -128)])
+def test_a_quantised_tflite_model(kind, zero, tmp_path):
+    inputs = [
+        tflite.fed(np.zeros((1, 16, 16, 3), kind), scale=1 / 255, zero_point=zero),
+        tflite.constant((100 * np.eye(3)).astype(kind).reshape(3, 1, 1, 3), scale=0.005, zero_point=0),
+        tflite.constant(np.zeros(3, np.int32), scale=0.005 / 255, zero_point=0),
+    ]
+    result = tflite.Tensor(kind, scale=1.4 / 255, zero_point=zero + 30)
+    halving = tflite.write(tflite.single("CONV_2D", inputs, tflite.options("Conv2D", strideH=1, strideW=1), [result]))
+    image = picture(20, 30)
+    np.testing.assert_allclose(denoised(halving, image, tmp_path), image / 2, atol=1.1 / 255)
 
 
 def test_integers_out_of_floats_are_refused():

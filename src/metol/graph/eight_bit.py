@@ -1,6 +1,7 @@
 """Lets a model of 8-bit images take and give float ones, with black at 0 and white at 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -12,6 +13,14 @@ _WHITE_ABOVE_BLACK = 255
 _MOVES = ("Transpose", "Reshape", "Identity")
 # Calibration leaves an output's range near its input's. Further apart, they are in different units.
 _WIDEST_RANGE_RATIO = 4
+
+# From a value to the next node in one direction, and the value beyond it.
+_Walk = Callable[[ir.Value | None], tuple[ir.Node | None, ir.Value | None]]
+
+
+class _Coding(NamedTuple):
+    step: float
+    zero: float  # in steps above the lowest code
 
 
 def use_float_images(graph: ir.Graph) -> None:
@@ -37,24 +46,43 @@ def use_float_images(graph: ir.Graph) -> None:
 
 def _output_coding(source: ir.Value, result: ir.Value) -> tuple[float, float]:
     """How many of the input's steps one of the output's is, and the output's code for black."""
-    reader, writer = next(iter(source.consumers()), None), result.producer()
-    while reader is not None and is_standard(reader, *_MOVES):
-        reader = next(iter(reader.outputs[0].consumers()), None)
-    while writer is not None and is_standard(writer, *_MOVES) and writer.inputs[0] is not None:
-        writer = writer.inputs[0].producer()
-    given, taken = _quantisation(reader, "DequantizeLinear"), _quantisation(writer, "QuantizeLinear")
-    if given and taken and 1 / _WIDEST_RANGE_RATIO <= (gain := taken[0] / given[0]) <= _WIDEST_RANGE_RATIO:
-        return gain, taken[1] + (_BLACK[source.dtype] - given[1]) / gain
+    given = _coding(source, _reader, "DequantizeLinear", "QuantizeLinear")
+    taken = _coding(result, _writer, "QuantizeLinear", "DequantizeLinear")
+    if given and taken and 1 / _WIDEST_RANGE_RATIO <= (gain := taken.step / given.step) <= _WIDEST_RANGE_RATIO:
+        return gain, _BLACK[result.dtype] + taken.zero - given.zero / gain
     return 1.0, _BLACK[result.dtype]
 
 
-def _quantisation(node: ir.Node | None, operator: str) -> tuple[float, float] | None:
-    """The scale and zero point, if the node has one of each."""
+def _reader(value: ir.Value | None) -> tuple[ir.Node | None, ir.Value | None]:
+    node = next(iter(value.consumers()), None) if value else None
+    return node, node.outputs[0] if node else None
+
+
+def _writer(value: ir.Value | None) -> tuple[ir.Node | None, ir.Value | None]:
+    node = value.producer() if value else None
+    return node, node.inputs[0] if node and node.inputs else None
+
+
+def _coding(codes: ir.Value | None, inwards: _Walk, operator: str, inverse: str) -> _Coding | None:
+    """What the codes stand for, found past the nodes that only move them or change their type."""
+    while True:
+        node, beyond = inwards(codes)
+        if not is_standard(node, *_MOVES):
+            coding, (undoing, beyond) = _quantisation(node, operator), inwards(beyond)
+            if coding is None or coding != _quantisation(undoing, inverse):
+                return coding
+        codes = beyond
+
+
+def _quantisation(node: ir.Node | None, operator: str) -> _Coding | None:
     if node is None or not is_standard(node, operator):
         return None
+    codes = node.outputs[0] if operator == "QuantizeLinear" else node.inputs[0]
     arrays = [constant_of(value) for value in node.inputs[1:] if value is not None]
-    scale, zero, *_ = [array.item() if array is not None and array.size == 1 else None for array in arrays] + [0]
-    return (scale, zero) if scale and zero is not None else None
+    step, zero, *_ = [array.item() if array is not None and array.size == 1 else None for array in arrays] + [0]
+    if not step or zero is None or codes is None or codes.dtype not in _BLACK:
+        return None
+    return _Coding(step, zero - _BLACK[codes.dtype])
 
 
 def _chain(graph: ir.Graph, value: ir.Value, steps: Sequence[tuple[str, float | None]]) -> list[ir.Node]:

@@ -50,11 +50,18 @@ def image_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePl
 
 
 def load_image_model(model: Path | bytes, name: str) -> ir.Model:
+    import onnx_ir as ir
+
     from metol.graph.eight_bit import use_float_images
+    from metol.graph.values import dimensions
     from metol.importers.loading import load_model
 
     # Rounding by the range of the whole input would make a dynamic-range model's result depend on its tiles.
     loaded = load_model(model, name=name, rounds_data=False)
+    for value in loaded.graph.inputs:
+        # A name used for both sides would allow only square tiles.
+        if (sizes := dimensions(value)) is not None:
+            value.shape = ir.Shape(sizes)
     use_float_images(loaded.graph)
     return loaded
 

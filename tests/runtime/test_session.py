@@ -410,3 +410,11 @@ def test_unsorted_graphs_and_sparse_initializers_work(provider):
     model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [4]))
     results = metol.Session(model.SerializeToString(), provider).run({"x": np.ones(4, np.float32)})
     assert results["y"].tolist() == [-1, -1, -6, -1]
+
+
+def test_onnxruntimes_refusal_comes_without_its_cpp():
+    model = parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    model.opset_import[0].version = 99
+    with pytest.raises(metol.ModelError, match=r"(?i)opset|operator set") as caught:
+        metol.Session(model.SerializeToString(), "cpu")
+    assert "::" not in str(caught.value)

@@ -199,9 +199,10 @@ def _what_the_cpu_got(session: Any, node_count: int) -> str | None:
 
 
 def _tidy(error: Exception) -> str:
-    """The message without ONNX Runtime's status codes and source locations."""
+    """The message without ONNX Runtime's status codes, source locations and C++ signatures."""
     text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
     text = re.sub(r"\S+\.(?:cc|h):\d+ (?:.*? was false\. )?", "", text)
+    text = re.sub(r"(?:\S+ )?onnxruntime::[\w:<>]+\([^()]*\)(?: const)? ", "", text)
     return re.sub(
         r"Non-zero status code returned while running (\S+) node\. Name:('.*?') Status Message:", r"node \2 (\1):", text
     )

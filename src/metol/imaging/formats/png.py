@@ -39,10 +39,10 @@ def read(source: Source) -> Stored:
     try:
         with quiet("imagecodecs"):
             samples = imagecodecs.png_decode(b"".join([SIGNATURE, *essential, chunk(b"IEND", b"")]))
-    except imagecodecs.PngError:
-        if b"IEND" not in content[-64:]:
-            raise source.truncated() from None
-        raise
+    except (imagecodecs.PngError, UnicodeDecodeError) as error:
+        # imagecodecs can garble libpng's message, even past decoding, so it is not shown.
+        is_cut = b"IEND" not in content[-64:]
+        raise source.truncated() if is_cut else source.error("the PNG data is damaged") from error
 
     first = dict(reversed(extras))
     stored = Stored(samples, frames=int.from_bytes(first.get(b"acTL", b"")[:4]) or 1)

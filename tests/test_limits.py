@@ -1,5 +1,6 @@
 """The rows of docs/limits.md. Each input is small or sparse, and is refused before it takes memory."""
 
+import json
 import re
 import struct
 import tarfile
@@ -62,6 +63,11 @@ def raw_of_3_gib(path):
 
 def raw_of_a_terapixel(path):
     return raws.write_source(path, COUNTS, sensor={256: (raws.LONG, 1 << 20), 257: (raws.LONG, 1 << 20)})
+
+
+def raw_that_claims_2_gib_of_data(path):
+    raws.write_nef(path, COUNTS, sensor={279: (raws.LONG, 2 << 30)})
+    return saved(path, path.read_bytes()[:-1000])
 
 
 def raw_with_a_pattern_of_17(path):
@@ -132,6 +138,10 @@ def package_with_a_path_of_256(path):
     return saved(path, samples.zipped(samples.files() | {"n" * 256: b""}, ""))
 
 
+def package_with_a_manifest_33_deep(path):
+    return saved(path, samples.zipped(samples.files(attributes={"list": json.loads("[" * 31 + "]" * 31)})))
+
+
 def package_with_a_manifest_of_3_gib(path):
     path.mkdir()
     return sparse(path / "config.json", b"{", 3 << 30).parent
@@ -142,6 +152,7 @@ def package_with_a_manifest_of_3_gib(path):
     [
         (raw_of_3_gib, read_raw, "at most 2 GiB"),
         (raw_of_a_terapixel, read_raw, "over the limit of 1073.74 megapixels"),
+        (raw_that_claims_2_gib_of_data, read_raw, "truncated"),
         (raw_with_a_pattern_of_17, read_raw, "filter pattern"),
         (tiff_of_17_samples, read_photo, "17 samples"),
         (onnx_of_3_gib, load_model, "larger than 2 GiB"),
@@ -155,6 +166,7 @@ def package_with_a_manifest_of_3_gib(path):
         (package_of_5_gib, open_package, "more than 4 GiB"),
         (package_of_1001_files, open_package, "more than 1000 files"),
         (package_with_a_path_of_256, open_package, "longer than 255"),
+        (package_with_a_manifest_33_deep, open_package, "more than 32 levels"),
         (package_with_a_manifest_of_3_gib, open_package, "larger than 1 MiB"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

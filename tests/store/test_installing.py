@@ -64,6 +64,7 @@ REFUSED = {
     "huge header": (claiming_five_gigabytes(tarfile.XHDTYPE), "header is too large"),
     "bzip2 in a zip": (zipped(NEW, method=zipfile.ZIP_BZIP2), "another method than deflate"),
     "long path": (zipped(NEW | {"a/" * 200 + "b": b""}), "longer than 255"),
+    "null in a name": (tarred(NEW | {"é\0x": b""}), "null character"),
     "too many": (zipped(NEW | {str(number): b"" for number in range(1000)}), "more than 1000 files"),
     "twice": (zipped(NEW | {"MODEL.onnx": b"x"}), "occurs twice"),
     "file and folder": (zipped(NEW | {"model.onnx/inner": b"x"}), "both a file and a folder"),

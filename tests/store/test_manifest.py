@@ -56,6 +56,7 @@ def test_dotted_attributes():
         (b'{\n"id": "a",\n}', "line 3"),
         (b'{"id": "a",\n"name": "caf\xe9"}', "line 2 is not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
+        (b'{"id": "a", "name": "a", "model_card": {"note": "\\ud800"}}', "not valid Unicode"),
         (b" " * (1 << 20) + b"{}", "larger than 1 MiB"),
         (b'{"name": "a"}', '"id" is missing'),
         (b'{"id": "a"}', '"name" is missing'),

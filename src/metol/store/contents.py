@@ -168,6 +168,8 @@ def _safe_name(name: str) -> str:
     parts = name.replace("\\", "/").split("/")
     if not parts[0] or ".." in parts or ":" in name:
         raise _Refusal(f"member {name!r} points outside the package")
+    if "\0" in name:
+        raise _Refusal(f"member {name!r} has a null character in its name")
     if len(name) > _LONGEST_NAME:
         raise _Refusal(f"a member's path is longer than {_LONGEST_NAME} characters")
     return "/".join(part for part in parts if part not in ("", "."))

@@ -10,6 +10,7 @@ from metol.errors import ModelError
 from metol.store.text import parse_json_object, quoted
 
 MANIFEST_NAME = "config.json"
+MAX_NESTING = 32
 ANY_TASK = "general"
 KEYWORDS = ("task", "arch", "backend")
 
@@ -52,6 +53,7 @@ def parse_manifest(content: bytes, label: str) -> Manifest:
     try:
         document = parse_json_object(content)
         fields = {key: document[key] for key in _FIELD_TYPES if document.get(key) is not None}
+        _check_values(fields, 1)
         _check_fields(fields)
         _check_attributes(fields.get("attributes", {}))
     except ValueError as error:
@@ -118,6 +120,17 @@ _ATTRIBUTE_TYPES: dict[str, tuple[_Check, str]] = {
     "input_sizes": (_list_of(_is_count), "a list of tile sizes such as [512]"),
     "shadow_boost": (lambda value: isinstance(value, bool), "true or false"),
 }
+
+
+def _check_values(value: Any, depth: int) -> None:
+    """JSON allows what can later be neither printed nor sent to a worker."""
+    if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
+        raise ValueError(f"{value[:60]!a} is not valid Unicode")
+    if isinstance(value, dict | list):
+        if depth > MAX_NESTING:
+            raise ValueError(f"is nested too deeply: more than {MAX_NESTING} levels")
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_values(inner, depth + 1)
 
 
 def _check_fields(fields: Mapping[str, Any]) -> None:

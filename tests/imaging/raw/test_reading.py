@@ -212,6 +212,12 @@ def test_other_bad_input_is_named(tmp_path):
     assert "pixels" in refusal(write_source(tmp_path / "c.dng", COUNTS, sensor=huge))
 
 
+@pytest.mark.parametrize("sensor", [{258: None}, {258: (SHORT, (16, 16, 65280))}, {32997: (LONG, 1 << 30)}])
+def test_float_samples_of_no_known_type_or_in_countless_layers(tmp_path, sensor):
+    path = write_source(tmp_path / "a.dng", np.ones((18, 18, 3), np.float16), None, sensor=sensor)
+    assert "no usable type or count" in refusal(path)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_damaged_dng_is_refused_or_can_be_written_again(tmp_path, seed):
     sensor = {50713: (SHORT, (2, 2)), 50714: (RATIONAL, [BLACK] * 4), 50829: (LONG, (2, 2, 38, 46))}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from metol.imaging.formats.stored import quiet
 from metol.imaging.raw import libraw, opcodes
 from metol.imaging.raw.detect import holds_sensor_data
 from metol.imaging.raw.dng_colour import read_colour
@@ -122,10 +123,14 @@ def _decode_with_tifffile(content: bytes, sensor: Directory, samples: int) -> ND
     import tifffile
 
     try:
-        with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+        with quiet("tifffile"), tifffile.TiffFile(io.BytesIO(content)) as tiff:
             tiff.filehandle.seek(sensor.offset)
-            planes = tifffile.TiffPage(tiff, index=0).asarray(squeeze=False)
-        pixels = np.moveaxis(planes, 0, -1).reshape(*stored_size(sensor), -1)[..., :samples]
+            page = tifffile.TiffPage(tiff, index=0)
+            # tifffile gives an empty array for samples of no known type, and heeds size tags that we did not check.
+            if page.dtype is None or page.size != math.prod(stored_size(sensor)) * samples:
+                raise ValueError("its samples have no usable type or count")
+            planes = page.asarray(squeeze=False)
+        pixels = np.moveaxis(planes, 0, -1).reshape(*stored_size(sensor), samples)
     except (ValueError, RuntimeError, TypeError, LookupError, ArithmeticError) as error:
         raise Unreadable(f"the DNG's data cannot be decoded ({error})") from None
     for axis, code in enumerate((Code.ROW_INTERLEAVE_FACTOR, Code.COLUMN_INTERLEAVE_FACTOR)):

@@ -29,6 +29,7 @@ UNTOUCHED: dict[str, Any] = {
 """Options under which developing leaves the sensor's values in their own scale, with those below black kept."""
 
 _MOST_MISSING_BYTES = 256 << 20
+_MOST_OVERSTATEMENT = 16
 _RAF_DATA_FIELD = 100
 # Fewer zeros than this at a file's end may be blank rows of the sensor.
 _LEAST_PADDING_BYTES, _LEAST_PADDING_SHARE = 1 << 16, 1 / 32
@@ -81,10 +82,11 @@ def require_whole(content: bytes, directories: list[Directory]) -> None:
     missing = _declared_length(content, directories) - len(content)
     if missing <= 0:
         return
+    missing = min(missing, _MOST_MISSING_BYTES, _MOST_OVERSTATEMENT * len(content))
     pictures = []
     for filler in (b"\x00", b"\x55"):
         try:
-            with _silenced(), opened(content + filler * min(missing, _MOST_MISSING_BYTES)) as decoder:
+            with _silenced(), opened(content + filler * missing) as decoder:
                 pictures.append(decoder.raw_image_visible.copy())
         except Unreadable:
             raise Unreadable(TRUNCATED) from None

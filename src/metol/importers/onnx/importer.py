@@ -13,6 +13,7 @@ from metol.graph import limits
 from metol.graph.defaults import note_defaults
 from metol.graph.naming import name_uniquely
 from metol.graph.values import describe, is_standard, subgraphs
+from metol.importers.onnx.signatures import check_signatures
 from metol.importers.onnx.structure import check_structure
 from metol.importers.onnx.weights import Weights
 
@@ -37,6 +38,7 @@ def import_onnx(content: mmap.mmap | bytes, path: Path | None) -> ir.Model:
         _read_weights(graph, weights)
         _lift_constant_nodes(graph)
         _give_outputs_a_node(graph)
+    check_signatures(model)
     _hoist_weights(model.graph)
     if model.ir_version >= _OLDEST_IR_VERSION:
         note_defaults(model, defaults)

@@ -1,5 +1,6 @@
 """Gives each result a name of its own, and finds the results of earlier runs."""
 
+import logging
 import os
 import re
 from collections import defaultdict
@@ -45,9 +46,14 @@ class Names:
         self._taken.add(_key(path))
         return path
 
-    def take_free(self, wanted: Path) -> Path:
+    def take_free(self, wanted: Path, *, tell: bool = False) -> Path:
+        """`tell` warns of a number, which a script that chose the name would not expect."""
         candidates = (wanted.with_stem(f"{wanted.stem}_{number}") if number else wanted for number in count())
-        return self.take(next(filter(self._is_free, candidates)))
+        path = self.take(next(filter(self._is_free, candidates)))
+        if tell and path != wanted:
+            remedy = "" if self._overwrite or self.is_protected(wanted) else "; --overwrite replaces it"
+            logging.getLogger("metol").warning("%s is in the way, so the name will be %s%s", wanted, path.name, remedy)
+        return path
 
     def _is_free(self, path: Path) -> bool:
         if _key(path) in self._taken:

@@ -92,8 +92,9 @@ class Planner:
             if result and not comparison:
                 self._skip(job.source, f"{result} is up to date", result)
                 continue
-            target = result or _take_free(names, job.target, tell=explicit)
-            placed.append(replace(job, target=target, comparison=comparison and _take_free(names, comparison)))
+            target = result or names.take_free(job.target, tell=explicit)
+            picture = comparison and names.take_free(comparison, tell=True)
+            placed.append(replace(job, target=target, comparison=picture))
         return placed
 
     def _claim_earlier_result(self, job: Job, names: Names) -> Path | None:
@@ -109,13 +110,6 @@ class Planner:
 
     def _skip(self, source: Path, reason: str, result: Path | None = None) -> None:
         self._tracker.record(Outcome(source, "skipped", result, f"{source}: {reason}"))
-
-
-def _take_free(names: Names, wanted: Path, *, tell: bool = True) -> Path:
-    path = names.take_free(wanted)
-    if tell and path != wanted:
-        _log.warning("%s is in the way, so the name will be %s; --overwrite replaces it", wanted, path.name)
-    return path
 
 
 def _name(recipe: Recipe, source: Path, raw: bool) -> str:

@@ -128,7 +128,7 @@ def _targets(source: Path, options: dict[str, Any]) -> dict[str, Path]:
         if options[kind]:
             wanted[kind] = file(options[kind]).path
     names = Names([source], overwrite=options["overwrite"])
-    return {kind: names.take_free(path) for kind, path in wanted.items()}
+    return {kind: names.take_free(path, tell=True) for kind, path in wanted.items()}
 
 
 def _mask_path(source: Path, output: str | None, format_name: str | None) -> Path:

@@ -42,11 +42,15 @@ def read(path):
     return np.asarray(Image.open(path))
 
 
-def test_the_mask_goes_beside_the_photo_and_replaces_nothing(mask):
+def test_the_mask_goes_beside_the_photo_and_replaces_nothing(mask, caplog):
     names = [mask(f"{CLICK} {extra}").stdout for extra in ("", "", "--overwrite", "-o photo.png --overwrite", "-o new")]
     assert "".join(names).split() == [
         *("photo_mask.png", "photo_mask_1.png", "photo_mask.png", "photo_1.png"),
         str(Path("new/photo_mask.png")),
+    ]
+    assert caplog.messages == [
+        "photo_mask.png is in the way, so the name will be photo_mask_1.png; --overwrite replaces it",
+        "photo.png is in the way, so the name will be photo_1.png",
     ]
     assert np.array_equal(read("photo.png"), PIXELS)
     assert overlap(read("photo_mask.png") / 255, COVER) > 0.99

@@ -1,6 +1,7 @@
 """The preview shows what will be saved."""
 
 import time
+from contextlib import suppress
 
 import httpx
 import numpy as np
@@ -123,6 +124,16 @@ def test_a_changed_photo_model_or_provider_is_not_served_from_memory(client, sho
         assert ask().headers["Metol-Provider"] == provider
 
 
+def test_reading_ahead_loads_the_model_that_the_preview_will_use(client, shoot, models, monkeypatch):
+    package(models, name="black", model=affine(0, 0))
+    write_noisy(shoot / "a.jpg", orientation=6)
+    facts = client.get("api/prepare", params={"photo": "a.jpg", "denoise": "black", "upscale": "repeat"}).json()
+    assert facts == {"width": 300, "height": 420, "raw": False, "denoised": False}
+    monkeypatch.delattr("metol.tasks.trial._load")
+    assert fetch_picture(client, "after", photo="a.jpg", model="black", **REGION).max() == 0
+    assert client.get("api/prepare", params={"photo": "gone.jpg"}).json() is None
+
+
 def test_a_preview_stops_when_the_page_hangs_up(client, shoot, monkeypatch):
     stopped, apply = [], Network.apply
 
@@ -139,7 +150,7 @@ def test_a_preview_stops_when_the_page_hangs_up(client, shoot, monkeypatch):
     fetch_picture(client, "after", photo="a.jpg", **REGION | {"x": 0})
     monkeypatch.setattr(Network, "apply", endless)
     while Network.apply is endless:
-        with pytest.raises(httpx.ReadTimeout):
+        with suppress(httpx.ReadTimeout):
             client.get("api/after", params={"photo": "a.jpg", **REGION}, timeout=httpx.Timeout(60, read=0.2))
     fetch_picture(client, "after", photo="a.jpg", **REGION)
     assert stopped

@@ -10,10 +10,12 @@ import pytest
 import tifffile
 from click.testing import CliRunner
 
+from metol.batch import browsing
 from metol.cli.app import main
 from metol.store import transfer
 from metol.store.settings import load_settings
 from metol.tasks.network import Network
+from tests.batch.decoders import crashes_on_cursed
 from tests.batch.shoots import names_in, start_metol, write_photo, write_truncated
 from tests.store.samples import files
 from tests.tasks.raw.models import write_package
@@ -83,6 +85,21 @@ def test_each_kind_of_photo_gets_the_model_chosen_for_it(client, shoot, models, 
     assert (tifffile.imread(shoot / "a_denoise.tif").max() == 0) == ("denoise" in chosen)
     assert client.get("api/photo", params={"photo": "b_raw-denoise.dng"}).json()["denoised"]
     assert b"raw-black" in (shoot / "b_raw-denoise.dng").read_bytes()
+
+
+def test_a_model_for_raws_is_no_fault_when_the_filter_leaves_no_raw(client, shoot):
+    write_photo(shoot / "a.jpg", rating=4)
+    write_raw(shoot / "b.dng")
+    run_batch(client, "a.jpg", "b.dng", models={"rawdenoise": "raw-blur"}, min_rating=3)
+    assert {job["state"] for job in wait_for_jobs(client)} == {"done"}
+    assert [name for name in names_in(shoot) if "denoise" in name] == ["a_denoise.tif"]
+
+
+def test_a_batch_of_one_tries_its_decoder_in_a_helper(client, shoot, monkeypatch):
+    monkeypatch.setattr(browsing, "read_picture", crashes_on_cursed)
+    write_photo(shoot / "cursed.jpg")
+    (problem,) = run_batch(client, "cursed.jpg")["problems"]
+    assert problem["reason"].startswith("cursed.jpg: the decoder crashed")
 
 
 def test_switching_off_stops_running_and_waiting_work(client, shoot, monkeypatch):

@@ -1,13 +1,15 @@
 import os
+import time
 from urllib.parse import quote, urlsplit
 
 import psutil
 import pytest
 
+from metol.tasks.network import Network
 from metol.web import guard
 from metol.web.routes import batches, masks, photos, restore, settings
 from tests.batch.shoots import names_in, write_photo
-from tests.web.helpers import run_batch
+from tests.web.helpers import holding, run_batch, wait_for_jobs
 
 ROUTES = [("GET", ""), ("GET", "main.js"), ("GET", "styles/base.css")] + [
     (method, f"api{route.path}")
@@ -103,6 +105,20 @@ def test_nothing_outside_the_folder_is_written(client, ways_out, shoot, tmp_path
     assert (names_in(outside), (outside / "secret.png").read_bytes()) == (["back.png", "secret.png"], secret)
 
 
+def test_links_that_appear_while_a_batch_waits_lead_nowhere(client, shoot, tmp_path, monkeypatch):
+    secret = write_photo(tmp_path / "private/secret.png")
+    write_photo(shoot / "a.png")
+    with holding(monkeypatch, Network, "apply") as arrived:
+        for order in ({}, {"subfolder": "later"}, {"photos": ["later.png", "a.png"], "strength": 50}):
+            client.post("api/batches", json={"photos": ["a.png"]} | order).raise_for_status()
+        assert arrived.wait(60)
+        (shoot / "later").symlink_to(secret.parent)
+        (shoot / "later.png").symlink_to(secret)
+    _, into_link, from_link = wait_for_jobs(client)
+    assert (into_link["error"], names_in(secret.parent)) == ("later: leads outside the opened folder", ["secret.png"])
+    assert from_link["counts"] == {"failed": 1, "done": 1}
+
+
 def test_a_link_within_the_folder_works_but_a_sidecar_from_outside_does_not(client, shoot, tmp_path):
     (shoot / "alias.png").symlink_to(write_photo(shoot / "day/a.png"))
     assert client.get("api/photo", params={"photo": "alias.png"}).json()["width"] == 32
@@ -145,6 +161,17 @@ def test_an_upload_is_a_photo_and_replaces_nothing(client, shoot, tmp_path):
         assert client.put("api/upload", params={"name": name}, content=content).is_client_error
     assert client.put("api/upload", params={"name": "a.png"}, content=other).json()["name"] == "a_1.png"
     assert {path.name: path.read_bytes() for path in shoot.iterdir()} == {"a.png": original, "a_1.png": other}
+
+
+def test_an_upload_leaves_a_file_alone_that_arrives_meanwhile(client, shoot, tmp_path):
+    def slowly():
+        yield write_photo(tmp_path / "a.png").read_bytes()
+        while not names_in(shoot):
+            time.sleep(0.01)
+        (shoot / "a.png").write_text("from the card")
+
+    assert "meanwhile" in client.put("api/upload", params={"name": "a.png"}, content=slowly()).json()["error"]
+    assert {path.name: path.read_text() for path in shoot.iterdir()} == {"a.png": "from the card"}
 
 
 def test_any_name_works(client, shoot):

@@ -1,11 +1,10 @@
 """A developed photo or a raw, as a viewer needs it: whole or in part, at any size, for the screen."""
 
-import io
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from PIL import Image
+import imagecodecs
 
 from metol.imaging import preview
 from metol.imaging.photo import Photo, Pixels
@@ -52,7 +51,7 @@ def read_picture(path: Path) -> Picture:
 
 def thumbnail(path: Path, longest: int) -> bytes:
     """A small upright JPEG, from as little of the file as will do."""
-    return encoded(raw_thumbnail(path, longest), "JPEG") if is_raw(path) else preview.thumbnail(path, longest)
+    return preview.small_jpeg(raw_thumbnail(path, longest)) if is_raw(path) else preview.thumbnail(path, longest)
 
 
 def cropped(content: Content, region: tuple[int, int, int, int]) -> Content:
@@ -70,11 +69,9 @@ def shown_reduced(content: Content, divisor: int) -> Pixels:
     return shown(content, max(1, max(_size(content)) // divisor))
 
 
-def encoded(pixels: Pixels, kind: str) -> bytes:
-    """8-bit pixels as a file of one of Pillow's formats."""
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, kind, quality=85)
-    return file.getvalue()
+def bitmap(pixels: Pixels) -> bytes:
+    """8-bit grey or RGB pixels as a BMP file."""
+    return bytes(imagecodecs.bmp_encode(pixels))
 
 
 def _size(content: Content) -> tuple[int, int]:

@@ -41,7 +41,11 @@ def display_pixels(photo: Photo, longest: int | None = None) -> Pixels:
 def thumbnail(path: Path, longest: int = 320) -> bytes:
     """A small JPEG of a developed photo."""
     photo = _reduced_jpeg(path, longest) if photo_format(path) == "jpeg" else None
-    return bytes(imagecodecs.jpeg8_encode(display_pixels(photo or read_photo(path), longest), level=85))
+    return small_jpeg(display_pixels(photo or read_photo(path), longest))
+
+
+def small_jpeg(pixels: Pixels) -> bytes:
+    return bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), level=85))
 
 
 def _fitted_size(width: int, height: int, longest: int | None) -> tuple[int, int]:

@@ -113,13 +113,11 @@ def _compute(model: _Model, picture: Picture, region: Region, detail: float, pro
     photo, part = picture.developed, None
     if isinstance(model, Denoiser):
         model.options = DenoiseOptions(detail=detail)
-        # A view would keep the whole photo in memory.
-        part = _detached(photo.crop(*region))
-    return Trial(part, _detached(model.process(photo, progress, crop=region)), model.provider, model.is_local)
-
-
-def _detached(photo: Photo) -> Photo:
-    return replace(photo, pixels=photo.pixels.copy(), alpha=None if photo.alpha is None else photo.alpha.copy())
+        part = Photo(photo.crop(*region).pixels.copy())
+    result = model.process(photo, progress, crop=region)
+    # Copies, because a view would keep the whole photo in memory.
+    alpha = None if result.alpha is None else result.alpha.copy()
+    return Trial(part, replace(result, alpha=alpha), model.provider, model.is_local)
 
 
 def _blended_photo(source: Photo, result: Photo, share: float) -> Photo:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from metol.errors import Cancelled
 from metol.imaging.photo import Pixels
-from metol.imaging.picture import encoded
+from metol.imaging.picture import bitmap
 from metol.tasks.progress import Progress
 
 
@@ -26,7 +26,7 @@ def refusal(status: int, reason: str) -> Response:
 
 def as_bitmap(pixels: Pixels, headers: Mapping[str, str] | None = None) -> Response:
     """Uncompressed, since loopback is faster than any lossless encoder."""
-    return Response(encoded(pixels, "BMP"), headers=headers, media_type="image/bmp")
+    return Response(bitmap(pixels), headers=headers, media_type="image/bmp")
 
 
 async def while_wanted(request: Request, work: Callable[[Progress], Response]) -> Response:

@@ -1,6 +1,5 @@
 """All that one launch of the page holds."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -26,8 +25,6 @@ class Studio:
         self.provider, self.threads = provider, threads
         self.browser, self.trials, self.selections = Browser(), Trials(), Selections()
         self.batches, self.downloads = Jobs(), Jobs()
-        # Two uploads of one name must not both find it free.
-        self.uploading = asyncio.Lock()
 
     def picture(self, photo_id: str) -> Picture:
         return self.browser.open(self.folder.photo(photo_id))
@@ -44,7 +41,7 @@ class Studio:
         return resolve_model(found.package, task)
 
     def setup(self, model_id: str | None, task: str, scale: int | None = None) -> Setup:
-        return Setup(self.package(model_id, task), self.provider, self.threads, scale)
+        return Setup(self.package(model_id, task), self.provider, self.threads, scale if task == "upscale" else None)
 
     def rest(self) -> None:
         """Stop all work, and free the models."""

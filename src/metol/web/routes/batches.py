@@ -1,11 +1,12 @@
 """The queue. Saving one photo is a batch of one, so the page writes what the command line would."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
@@ -44,14 +45,12 @@ class Order(BaseModel):
 
 @router.post("/batches")
 def start(studio: TheStudio, order: Order) -> Response:
-    output = studio.folder.locate(quote(order.subfolder, errors="replace")) if order.subfolder else None
+    _output(studio.folder, order.subfolder)
     for photo in order.photos:
         studio.folder.locate(photo)
     look = {"scale": order.scale} if order.task == "upscale" else {"strength": order.strength, "detail": order.detail}
     run = partial(
         upscale_files if order.task == "upscale" else denoise_files,
-        # The slash makes it a folder, whatever its name looks like.
-        output=output and f"{output}/",
         format=order.format,
         min_iso=order.min_iso,
         min_rating=order.min_rating,
@@ -62,7 +61,8 @@ def start(studio: TheStudio, order: Order) -> Response:
     ids = []
     for model, photos in _by_model(studio, order):
         job = Job(task=order.task, look=look, total=len(photos), first=studio.folder.locate(photos[0]).name)
-        ids.append(studio.batches.add(job, partial(_work, studio.folder, photos, partial(run, model=model))))
+        work = partial(_work, studio, photos, order.subfolder, partial(run, model=model))
+        ids.append(studio.batches.add(job, work))
     return as_json({"ids": ids})
 
 
@@ -85,26 +85,35 @@ def clear(studio: TheStudio) -> Response:
 
 
 def _by_model(studio: Studio, order: Order) -> list[tuple[Package | None, list[str]]]:
-    """A batch takes one named model, so raws and developed photos part ways if each kind has its own."""
+    """A batch takes one named model, so raws and developed photos part ways if either kind has its own."""
     kinds: dict[str, list[str]] = {}
     for photo in order.photos:
         kinds.setdefault(model_task(order.task, raw=is_raw(studio.folder.locate(photo))), []).append(photo)
     packages = {task: studio.package(order.models.get(task), task) for task in kinds}
-    named = [packages[task] for task in kinds if order.models.get(task)]
-    if len(named) > 1:
+    if any(order.models.get(task) for task in kinds):
         return [(packages[task], photos) for task, photos in kinds.items()]
-    return [(named[0] if named else None, order.photos)]
+    return [(None, order.photos)]
 
 
-def _work(folder: Folder, photos: list[str], run: Callable[..., object], job: Job) -> None:
-    tally, paths = _Tally(folder, job), []
-    for photo in photos:  # Only now, since the job may have waited for long.
-        try:
-            paths.append(folder.photo(photo))
-        except (PhotoError, Outside) as error:
-            tally.add(failure(folder.locate(photo), error))
+def _output(folder: Folder, subfolder: str) -> str | None:
+    # The slash makes it a folder, whatever its name looks like.
+    return f"{folder.locate(quote(subfolder, errors='replace'))}/" if subfolder else None
+
+
+def _work(studio: Studio, photos: list[str], subfolder: str, run: Callable[..., object], job: Job) -> None:
+    """Paths are checked again, since the job may have waited for long."""
+    tally, paths = _Tally(studio.folder, job), []
+    for photo in photos:
+        with tally.noting_failure(Path(unquote(photo, errors="surrogateescape"))):
+            paths.append(studio.folder.photo(photo))
+    if len(paths) == 1:
+        # A batch of one decodes in this process, so a helper has to survive the file first.
+        only = paths.pop()
+        with tally.noting_failure(only):
+            studio.browser.open(only)
+            paths.append(only)
     if paths:
-        run(paths, progress=tally)
+        run(paths, _output(studio.folder, subfolder), progress=tally)
 
 
 class _Tally:
@@ -122,12 +131,19 @@ class _Tally:
             share=progress.share, seconds_left=progress.seconds_left, current=current, provider=progress.provider
         )
         if progress.outcome:
-            self.add(progress.outcome)
+            self._add(progress.outcome)
         # A result that was being written when the user cancelled still has to be counted.
         if progress.outcome is None or progress.outcome.status != "done":
             self._job.stop_if_cancelled()
 
-    def add(self, outcome: Outcome) -> None:
+    @contextmanager
+    def noting_failure(self, source: Path) -> Iterator[None]:
+        try:
+            yield
+        except (PhotoError, Outside, OSError, MemoryError) as error:
+            self._add(failure(source, error))
+
+    def _add(self, outcome: Outcome) -> None:
         self._counts[outcome.status] += 1
         if outcome.status == "done" and outcome.target:
             self._results.append(self._shown(outcome.target))

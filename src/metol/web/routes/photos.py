@@ -1,6 +1,7 @@
 """Browsing the folder, and adding photos to it."""
 
 import base64
+import os
 from pathlib import Path, PurePath
 
 from fastapi import APIRouter, Request, Response
@@ -62,14 +63,15 @@ async def upload(studio: TheStudio, request: Request, name: str, folder: str = "
         raise UsageError(f"{name}: is not a plain file name")
     if PurePath(name).suffix.lower() not in SUFFIXES:
         raise UsageError(f"{name}: is not a photo or a raw, by its extension")
-    async with studio.uploading:
-        target = Names([], overwrite=False).take_free(studio.folder.locate(folder) / name)
-        try:
-            with atomic_write(target) as partial:
-                await _receive(request, partial)
-                _require_photo(partial, name)
-        except OSError as error:
-            raise PhotoError(f"{target}: cannot be written: {error.strerror}") from None
+    target = Names([], overwrite=False).take_free(studio.folder.locate(folder) / name)
+    try:
+        with atomic_write(target) as partial:
+            await _receive(request, partial)
+            _require_photo(partial, name)
+            if os.path.lexists(target):
+                raise PhotoError(f"{target}: another file has taken this name meanwhile; add the photo again")
+    except OSError as error:
+        raise PhotoError(f"{target}: cannot be written: {error.strerror}") from None
     return as_json({"id": studio.folder.id_of(target), "name": target.name})
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from metol.errors import MetolError
-from metol.imaging.picture import shown_reduced
+from metol.imaging.picture import Picture, shown_reduced
 from metol.imaging.raw.photo import RawPhoto
 from metol.tasks.progress import Progress
 from metol.tasks.trial import Task, model_task, source_region
@@ -33,20 +33,22 @@ class RestoredPatch(Patch):
 
 @router.get("/photo")
 def describe(studio: TheStudio, photo: str) -> Response:
-    picture = studio.picture(photo)
-    width, height = picture.size
-    denoised = isinstance(picture.content, RawPhoto) and picture.content.denoised
-    return as_json({"width": width, "height": height, "raw": picture.is_raw, "denoised": denoised})
+    return as_json(_facts(studio.picture(photo)))
 
 
 @router.get("/prepare")
-def prepare(studio: TheStudio, photo: str) -> Response:
-    """Decode a photo and load its denoiser while the user still browses. A fault is told once the photo is opened."""
+def prepare(studio: TheStudio, request: Request, photo: str, task: Task = "denoise", scale: int = 2) -> Response:
+    """Decode a photo and load its model while the user still browses. A fault is told once the photo is opened.
+
+    The query may name a model for each model task. The answer is that of `describe`, or null.
+    """
     studio.folder.locate(photo)
+    facts = None
     with suppress(MetolError, OSError):
-        kind = model_task("denoise", raw=studio.picture(photo).is_raw)
-        studio.trials.prepare(kind, studio.setup(None, kind))
-    return as_json({})
+        picture = studio.picture(photo)
+        facts, kind = _facts(picture), model_task(task, raw=picture.is_raw)
+        studio.trials.prepare(kind, studio.setup(request.query_params.get(kind), kind, scale))
+    return as_json(facts)
 
 
 @router.get("/before")
@@ -58,10 +60,15 @@ def before(studio: TheStudio, patch: Annotated[Patch, Query()]) -> Response:
 async def after(studio: TheStudio, request: Request, patch: Annotated[RestoredPatch, Query()]) -> Response:
     def restore(progress: Progress) -> Response:
         picture = studio.picture(patch.photo)
-        scale = patch.scale if patch.task == "upscale" else None
-        setup = studio.setup(patch.model, model_task(patch.task, raw=picture.is_raw), scale)
+        setup = studio.setup(patch.model, model_task(patch.task, raw=picture.is_raw), patch.scale)
         trial = studio.trials.run(picture, patch.task, setup, patch.region, patch.detail, progress)
         facts = {"Metol-Provider": trial.provider, "Metol-Exact": "yes" if trial.exact else "no"}
         return as_bitmap(shown_reduced(trial.at_strength(patch.strength), patch.shrink), facts)
 
     return await while_wanted(request, restore)
+
+
+def _facts(picture: Picture) -> dict[str, int | bool]:
+    width, height = picture.size
+    denoised = isinstance(picture.content, RawPhoto) and picture.content.denoised
+    return {"width": width, "height": height, "raw": picture.is_raw, "denoised": denoised}

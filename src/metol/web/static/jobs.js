@@ -6,12 +6,14 @@ import { openFolder } from "./folder.js";
 import { state, update, updateRecipe } from "./state.js";
 
 const POLL_MILLISECONDS = 350;
+const RETRY_MILLISECONDS = 2000;
 let timer;
 let latestReading = 0;
 let polling = Promise.resolve();
 let announced = null;
 
 export const isActive = (job) => job.state === "waiting" || job.state === "running";
+const isAnyActive = () => [...state.batches, ...state.downloads].some(isActive);
 
 async function readSettings() {
   const reading = ++latestReading;
@@ -26,7 +28,10 @@ export const reloadSettings = () => readSettings().catch((error) => update({ set
 
 /** Polls take turns, so that an old answer never replaces a newer one. */
 export function pollJobs() {
-  polling = polling.then(pollOnce).catch(() => {});
+  polling = polling.then(pollOnce).catch(() => {
+    // A batch outlasts a lost answer, as when a laptop sleeps.
+    if (isAnyActive()) timer = setTimeout(pollJobs, RETRY_MILLISECONDS);
+  });
   return polling;
 }
 
@@ -42,7 +47,7 @@ async function pollOnce() {
   update({ batches, downloads });
   endedBatches.forEach(announceBatch);
   endedDownloads.forEach(announceDownload);
-  if ([...batches, ...downloads].some(isActive)) timer = setTimeout(pollJobs, POLL_MILLISECONDS);
+  if (isAnyActive()) timer = setTimeout(pollJobs, POLL_MILLISECONDS);
 }
 
 function announceBatch({ state: end, error, total, counts = {}, results = [], problems = [] }) {

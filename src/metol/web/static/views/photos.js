@@ -1,19 +1,16 @@
 // Browsing and selecting.
 
-import { get } from "../api.js";
 import { forgetCards } from "../cards.js";
 import { button, byId, clamp, counted, fill, showNotice } from "../dom.js";
 import { addPhotos, arrange, openFolder, uploadLimit } from "../folder.js";
 import { ARROWS, SHIFT_ARROWS, addShortcuts } from "../keys.js";
+import { readAhead } from "../opening.js";
 import { state, update, watch } from "../state.js";
 import { Grid } from "./grid.js";
 
-const REST_MILLISECONDS = 400;
 const grid = new Grid(byId("grid"));
 /** The id of the photo at which a range starts. */
 let anchor = null;
-let restTimer;
-let readingAhead = false;
 
 const currentIndex = () => state.photos.indexOf(state.current);
 const selectAll = () => update({ selected: new Set(state.photos.map(({ id }) => id)) });
@@ -102,18 +99,6 @@ function showSelection() {
 
 function revealCurrent() {
   if (state.view === "photos" && state.current) grid.reveal(currentIndex());
-}
-
-/** The photo on which the user rests is likely to be opened next. */
-function readAhead() {
-  clearTimeout(restTimer);
-  if (state.view !== "photos" || !state.current) return;
-  restTimer = setTimeout(async () => {
-    if (readingAhead) return readAhead();
-    readingAhead = true;
-    await get("prepare", { photo: state.current.id }).catch(() => {});
-    readingAhead = false;
-  }, REST_MILLISECONDS);
 }
 
 export function startPhotos() {

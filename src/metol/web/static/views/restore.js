@@ -1,11 +1,11 @@
 // Before and after, for the current photo.
 
-import { get } from "../api.js";
 import { withCard } from "../cards.js";
 import { followPointer } from "../controls.js";
 import { byId, clamp, element, showNotice, showPill } from "../dom.js";
 import { isActive, setupOf, startBatch } from "../jobs.js";
 import { ARROWS, SHIFT_ARROWS, addShortcuts } from "../keys.js";
+import { openPhoto } from "../opening.js";
 import { state, updateRecipe, watch } from "../state.js";
 import { Patches } from "./patches.js";
 import { recipePanel } from "./recipe.js";
@@ -135,7 +135,7 @@ async function open(key, photo) {
     if (thumbnail) element("img", { src: thumbnail, onload });
   });
   try {
-    mine.facts = await get("photo", { photo: photo.id });
+    mine.facts = await openPhoto(photo);
   } catch (error) {
     mine.problem = error;
   }

@@ -23,6 +23,22 @@ from tests.web.helpers import HTML_NAME, holding, largest_difference, on_canvas,
 
 pytestmark = pytest.mark.slow
 
+NOTE_PARSED_ANSWERS = """{
+    const { json } = Response.prototype;
+    window.parsed = [];
+    Response.prototype.json = function () {
+        return json.call(this).finally(() => parsed.push(this.url));
+    };
+}"""
+LOSE_ONE_ANSWER = """() => new Promise((lost) => {
+    const working = fetch;
+    window.fetch = async () => {
+        window.fetch = working;
+        lost();
+        throw new TypeError("the network changed");
+    };
+})"""
+
 
 def press(page, label):
     page.get_by_role("button", name=label, exact=True).last.click()
@@ -115,6 +131,19 @@ def test_pan_zoom_and_enlarge(page, address, shoot, network_runs):
     expect(page.get_by_text("Zoom in to see the enlargement")).to_be_visible()
 
 
+def test_a_photo_that_was_read_ahead_opens_without_another_question(page, address, shoot):
+    source = pixels_of(write_noisy(shoot / "a.jpg").read_bytes())
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.add_init_script(NOTE_PARSED_ANSWERS)
+    page.goto(address)
+    page.wait_for_function("() => parsed.some((address) => address.includes('api/prepare'))")
+    page.keyboard.press("r")
+    expect(page.get_by_text("420 × 300, computed with")).to_be_visible()
+    assert largest_difference(on_canvas(page, "restore")[:, :200], source[:, :200]) <= 1
+    assert not [url for url in asked if "api/photo?" in url]
+
+
 def test_click_a_mask(page, address, shoot, models, monkeypatch):
     monkeypatch.setattr("metol.web.routes.settings.install_model", lambda *_, **options: sam_package(models))
     cover = disc(1200, 1800, 900, 600, 300)
@@ -145,13 +174,17 @@ def test_click_a_mask(page, address, shoot, models, monkeypatch):
     reach = 300 * len(plain) / 1200
     assert np.allclose(step(lambda: drag(page, centre + reach, centre - reach))["box"], [600, 300, 1200, 900], atol=4)
 
-    press(page, "Save mask")
+    expect(page.get_by_role("button", name="Save mask")).to_be_enabled()
+    for _ in range(3):  # A key that is held.
+        page.keyboard.down("s")
+    page.keyboard.up("s")
     expect(page.get_by_text("Saved a_mask.png")).to_be_visible()
     hard = pixels_of((shoot / "a_mask.png").read_bytes()) / 255
     assert overlap(hard, cover) > 0.98
     page.get_by_role("slider", name="Feather").fill("30")
     press(page, "Save cut-out")
     expect(page.get_by_text("Saved a_cutout.png")).to_be_visible()
+    assert names_in(shoot) == ["a.png", "a_cutout.png", "a_mask.png"]
     cutout = pixels_of((shoot / "a_cutout.png").read_bytes())
     assert (cutout[..., :3] == painted(cover)).all()
     assert hard[600, 1215] < 0.02 < cutout[600, 1215, 3] / 255 < 0.5
@@ -225,13 +258,14 @@ def test_cancel_a_batch_and_finish_it(page, address, shoot, monkeypatch):
     batch = page.locator(".batch").first
     with holding(monkeypatch, Network, "apply", after=2) as arrived:
         press(page, "Denoise 5 photos")
-        expect(batch).to_contain_text("s left")
+        expect(batch).to_contain_text(" left")
         assert arrived.wait(60)
         press(page, "Cancel")
         expect(batch).to_contain_text("Stopping…")
+        page.evaluate(LOSE_ONE_ANSWER)
     expect(batch).to_contain_text("Cancelled")
     expect(batch).to_contain_text("2 of 5 saved · 1 failed")
-    expect(batch).to_contain_text("0.png: truncated or damaged PNG")
+    expect(batch).to_contain_text("0.png: the file is truncated")
     assert [name for name in names_in(shoot) if not name.endswith(".png")] == ["1_denoise.tif", "2_denoise.tif"]
     press(page, "Denoise 5 photos")
     expect(batch).to_contain_text("2 of 5 saved · 2 skipped · 1 failed")

@@ -4,6 +4,8 @@ import { byId, element, fill } from "./dom.js";
 import { state } from "./state.js";
 
 const shortcuts = [];
+// Any other key acts once, however long it is held: S would save one file after another.
+const REPEATING = /^(Arrow|Page|[-+=[\]])/;
 const SYMBOLS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "Space", Escape: "Esc" };
 
 /** `entries` are [keys, description, action]. A null `views` means everywhere. */
@@ -31,7 +33,7 @@ addEventListener("keydown", (event) => {
   const found = shortcuts.find(({ views, keys }) => keys.includes(name) && (!views || views.includes(state.view)));
   if (found) {
     event.preventDefault();
-    found.action(event);
+    if (!event.repeat || REPEATING.test(event.key)) found.action(event);
   }
 });
 

@@ -56,10 +56,14 @@ export function downloadControl(model, className = "primary") {
 function removeButton(model) {
   const asks = button("Remove", null, { "aria-label": `Remove ${model.name}` });
   asks.onclick = () => {
-    const confirm = actionButton("Really remove", model, "remove", { className: "bad" });
+    const confirm = actionButton("Really remove", model, "remove", {
+      className: "bad",
+      // The second half of a double click is no answer.
+      onclick: ({ detail }) => detail < 2 && actOnModel(model.id, "remove"),
+      onblur: () => setTimeout(() => confirm.replaceWith(asks), 5000),
+    });
     asks.replaceWith(confirm);
     confirm.focus();
-    setTimeout(() => confirm.replaceWith(asks), 5000);
   };
   return asks;
 }

@@ -1,4 +1,4 @@
-"""Scores of the built-in models, through the product, each beside its target. Exits with 1 if one is missed.
+"""Scores of the built-in models, through the product, each beside its target.
 
 python -m benchmarks.model_quality [denoise] [upscale] [bayer] [xtrans] [mosaics] [faults]
 """
@@ -104,12 +104,9 @@ def main():
     names = parser.parse_args().parts or list(PARTS)
     if unknown := set(names) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
-    misses = 0
     for name in names:
         for score in PARTS[name]():
             print(score, flush=True)
-            misses += score.missed
-    sys.exit(1 if misses else 0)
 
 
 if __name__ == "__main__":

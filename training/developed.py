@@ -69,7 +69,7 @@ def spare_edges(noise: torch.Tensor, photo: torch.Tensor, random: np.random.Gene
     luma = (photo * optics.LUMA).sum(0, keepdim=True)
     detail = optics.blur((luma - optics.blur(luma, 2)).abs(), random.uniform(1, 2.5))
     edges = detail / (detail + log_uniform(random, 0.005, 0.03))
-    flat = optics.blur(noise, random.uniform(0.5, 1.2)) * random.uniform(0.4, 0.9)
+    flat = optics.blur(noise, random.uniform(0.5, 1.2)) * random.uniform(0.25, 0.9)
     return torch.lerp(flat, noise * 1.5, edges)
 
 
@@ -86,7 +86,7 @@ def through_camera(photo: torch.Tensor, random: np.random.Generator) -> Pair:
     sites = torch.randn(SIDE, SIDE) * variance.sqrt() * optics.bayer_mask(SIDE)
     noise = optics.mix_colours(matrix, optics.demosaic(sites, random.uniform(0.5, 1)))
     noise = process_in_camera(noise, random)
-    if random.random() < 0.35:
+    if random.random() < 0.45:
         noise = spare_edges(noise, photo, random)
     if random.random() < 0.2:
         noise = optics.stretch(noise, random.uniform(1, 1.7))
@@ -113,12 +113,12 @@ def simulate(scenes: Scenes) -> Iterator[Pair]:
     random = scenes.random
     while True:
         kind = random.random()
-        if kind < 0.12:
-            photo = scenes.crop(SIDE, 1 if random.random() < 0.8 else random.uniform(1, 2))
+        if kind < 0.03:
+            photo = scenes.crop(SIDE, 1 if random.random() < 0.9 else random.uniform(1, 2))
             yield Pair(photo, photo)
             continue
-        zoom = log_uniform(random, 1.1, 3.6)
-        degrade = with_grain if kind < 0.21 else through_camera
+        zoom = log_uniform(random, 1.4, 3.6)
+        degrade = with_grain if kind < 0.09 else through_camera
         noisy, clean, _ = degrade(regrade(scenes.crop(SIDE, zoom), random), random)
         if random.random() < 0.04:
             noisy, clean = (planes[1].expand(3, -1, -1) for planes in (noisy, clean))

@@ -16,7 +16,7 @@ def denoise_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
     before, after = mean_square(batch.source - batch.target), mean_square(output - batch.target)
     # The floor stops flat and clean crops from dominating.
     floor = 0.1 * before + (1.3 / 255) ** 2
-    harm = (after - before).relu() / (5 / 255) ** 2
+    harm = (after - before).relu() / (8 / 255) ** 2
     return ((after + floor).log() + harm).mean()
 
 
@@ -27,8 +27,11 @@ def raw_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
     Comparing values after gamma instead would make the network darken noisy shadows.
     """
     slope = 0.45 * (output.detach().clamp(min=0) / batch.white + 0.004) ** -0.55 / batch.white
-    noise = mean_square((batch.source - batch.target) * slope)
-    return (mean_square((output - batch.target) * slope) + 0.01 * noise + 1e-5).log().mean()
+    before, after = (mean_square((image - batch.target) * slope) for image in (batch.source, output))
+    score = (after + 0.01 * before + 5e-6).log()
+    # Softening a sharp, nearly clean raw costs extra.
+    harm = (score - (1.01 * before + 5e-6).log()).relu()
+    return (score + harm).mean()
 
 
 def upscale_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:

@@ -17,7 +17,7 @@ SIDE = 120
 def expose(scenes: Scenes) -> tuple[torch.Tensor, torch.Tensor]:
     """Return a scene in linear camera RGB, and what white reads in it. Both may exceed 1."""
     random = scenes.random
-    zoom = random.uniform(1, 1.5) if random.random() < 0.2 else random.uniform(1.5, 3)
+    zoom = random.uniform(0.85, 1.4) if random.random() < 0.4 else random.uniform(1.4, 3)
     linear = scenes.crop(SIDE, zoom) ** random.uniform(2, 2.5)
     matrix = optics.colour_matrix(random, max(0, random.uniform(-0.6, 1.2)))
     exposure = log_uniform(random, 0.04, 1) if random.random() < 0.92 else random.uniform(1, 4)
@@ -38,8 +38,8 @@ class Sensor:
 
     @classmethod
     def draw(cls, random: np.random.Generator, exposure: float) -> "Sensor":
-        """Draw a sensor that counts from 25 to 30,000 electrons on a white surface."""
-        electrons = log_uniform(random, 25, 3000 if random.random() < 0.8 else 30000)
+        """Draw a sensor that counts from 25 to 60,000 electrons on a white surface."""
+        electrons = log_uniform(random, 25, 2000) if random.random() < 0.7 else log_uniform(random, 2000, 60000)
         gain = min(exposure, 1) / electrons
         read = gain * log_uniform(random, 1, 7)
         return cls(

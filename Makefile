@@ -9,11 +9,13 @@ demo: $(VENV)/.demo
 	$(BIN)/metol denoise demo/sample.jpg --overwrite --compare demo/before-after.png
 	@echo "Look at demo/before-after.png"
 
+# Many tests start the command, which is much quicker with its bytecode in place.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(SELECTION)
 
-quick: $(VENV)/.dev
-	$(BIN)/python -m pytest -m "not slow"
+quick: SELECTION = -m "not slow"
+quick: test
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -37,21 +37,21 @@ def pytorch(module, tile, threads):
     return torch.inference_mode()(lambda: module(tile).numpy())
 
 
-def ncnn(module, tile, threads):
-    """In float32, converted by its own tool, pnnx."""
+def ncnn(module, tile, threads, trace_side=None):
+    """In float32, converted by its own tool, pnnx. That is much quicker on a small sample, if the size is free."""
     import ncnn
     import torch
 
-    network = ncnn.Net()
+    network, sample = ncnn.Net(), tile[..., :trace_side, :trace_side].contiguous()
     network.opt.num_threads, network.opt.openmp_blocktime = threads, 1
     for lossy in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage", "vulkan_compute"):
         setattr(network.opt, f"use_{lossy}", False)
     with tempfile.TemporaryDirectory() as folder:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            torch.jit.trace(module, tile, check_trace=False).save(f"{folder}/model.pt")
+            torch.jit.trace(module, sample, check_trace=False).save(f"{folder}/model.pt")
         converter = Path(sys.executable).with_name("pnnx")
         subprocess.run(
-            [converter, "model.pt", f"inputshape={list(tile.shape)}", "fp16=0"],
+            [converter, "model.pt", f"inputshape={list(sample.shape)}", "fp16=0"],
             cwd=folder,
             check=True,
             capture_output=True,

@@ -64,7 +64,7 @@ def tiles(options):
     from benchmarks import torch_networks
 
     threads, table = options.threads, {}
-    for name in torch_networks.NETWORKS:
+    for name in options.networks or torch_networks.NETWORKS:
         module, tile, model = torch_networks.build(name)
         feeds = {"input": tile.numpy()}
         contenders = {
@@ -72,7 +72,7 @@ def tiles(options):
             "ONNX Runtime": peers.onnxruntime(model, feeds, threads),
             "OpenVINO float32": peers.openvino(model, feeds, threads, "f32"),
             "OpenVINO bfloat16": peers.openvino(model, feeds, threads, "bf16"),
-            "ncnn": peers.ncnn(module, tile, threads),
+            "ncnn": peers.ncnn(module, tile, threads, 48 if name in ("RRDB", "NAFNet") else None),
             "PyTorch": peers.pytorch(module, tile, threads),
         }
         results = {peer: np.array(run()) for peer, run in contenders.items()}
@@ -170,6 +170,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--networks", nargs="+", help="for `tiles`; by default all")
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     # An installed package has its bytecode; a checkout may not.

@@ -89,7 +89,7 @@ def _output_shape(model: ir.Model, shapes: Mapping[str, tuple[int, ...]]) -> tup
             results = session.run({name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
     except RunError as error:
         raise ModelError(str(error)) from error
-    return np.shape(next(iter(results.values())))
+    return tuple(np.shape(next(iter(results.values()))))
 
 
 def _content(model: Path | bytes) -> bytes | None:

@@ -73,7 +73,8 @@ class DenoiseOptions:
     def __post_init__(self) -> None:
         for name, limit in _LIMITS.items():
             value = getattr(self, name)
-            if (name, value) != ("sigma", None) and not (isinstance(value, numbers.Real) and 0 <= value <= limit):
+            is_in_range = isinstance(value, numbers.Real) and 0 <= float(value) <= limit
+            if not is_in_range and (name, value) != ("sigma", None):
                 raise UsageError(f"{name} must be a number from 0 to {limit}, not {value!r}")
 
 

@@ -14,7 +14,8 @@ _SHADOW_SHARE = 0.1
 
 
 def luminance(rows: Rows) -> Rows:
-    return SRGB_CURVE.decode(rows) @ _LUMINANCE_WEIGHTS
+    brightness: Rows = SRGB_CURVE.decode(rows) @ _LUMINANCE_WEIGHTS
+    return brightness
 
 
 def brightened(rows: Rows, light: Rows) -> Rows:

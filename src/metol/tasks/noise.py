@@ -70,7 +70,7 @@ def _levels_by_scale(patches: Rows) -> Rows:
         diagonal_power.append(np.square((differences[:, :, ::2] - differences[:, :, 1::2]) / 2).mean(axis=(1, 2)))
         for edges in (sums[:, :, ::2] - sums[:, :, 1::2], differences[:, :, ::2] + differences[:, :, 1::2]):
             edge_power += edges.var(axis=(1, 2)).sum(axis=1)
-        patches = (sums[:, :, ::2] + sums[:, :, 1::2]) / 2
+        patches = np.asarray((sums[:, :, ::2] + sums[:, :, 1::2]) / 2, np.float32)
     flattest = np.argsort(edge_power)[: max(_LEAST_FLAT_PATCHES, int(_FLAT_SHARE * len(patches)))]
     levels: Rows = np.sqrt(np.median(np.array(diagonal_power)[:, flattest], axis=1))
     return levels

@@ -114,10 +114,10 @@ def _compute(model: _Model, picture: Picture, region: Region, detail: float, pro
     if isinstance(model, Denoiser):
         model.options = DenoiseOptions(detail=detail)
         part = Photo(photo.crop(*region).pixels.copy())
-    result = model.process(photo, progress, crop=region)
+    restored = model.process(photo, progress, crop=region)
     # Copies, because a view would keep the whole photo in memory.
-    alpha = None if result.alpha is None else result.alpha.copy()
-    return Trial(part, replace(result, alpha=alpha), model.provider, model.is_local)
+    alpha = None if restored.alpha is None else restored.alpha.copy()
+    return Trial(part, replace(restored, alpha=alpha), model.provider, model.is_local)
 
 
 def _blended_photo(source: Photo, result: Photo, share: float) -> Photo:

@@ -91,10 +91,10 @@ class _Lowering:
         )
         operation = Operation() if head is None else head.operation
         weights = per_channel = None
-        if isinstance(operation, ops.Convolution | ops.UpConvolution):
-            weights = _pack(kernel, operation.weights)
-            is_sliding = isinstance(operation, ops.Sliding)
-            operation = ops.Sliding(operation.window) if is_sliding else ops.Enlarging(operation.factor)
+        if isinstance(operation, ops.Convolution):
+            weights, operation = _pack(kernel, operation.weights), ops.Sliding(operation.window)
+        elif isinstance(operation, ops.UpConvolution):
+            weights, operation = _pack(kernel, operation.weights), ops.Enlarging(operation.factor)
         if formula.per_channel:
             per_channel = np.pad(np.stack(formula.per_channel), ((0, 0), (0, -shape[0] % self._target.lanes)))
         source_images, operand_images = (tuple(image for image, _ in parts) for parts in (sources, operands))

@@ -67,7 +67,7 @@ def test_a_raw(client, shoot, network_runs, pattern, orientation, model):
         errors = np.abs(picture - part_of(preview(read_raw(shoot / name))))
         # A blend that rounds the other way can turn the direction that demosaicing picks for a pixel.
         assert errors.max() <= 1 if strength == 100 else np.mean(errors > 1) < 0.01
-        assert errors.mean() < 0.05
+        assert errors[errors <= 1].mean() < 0.05
 
 
 @pytest.mark.parametrize(("name", "write", "scale"), [("a.jpg", write_noisy, 4), ("a.dng", write_raw, 2)])

@@ -4,6 +4,9 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+
+pytest.importorskip("torch", reason="training needs PyTorch")
+
 import torch
 
 from training import networks

@@ -10,6 +10,9 @@ import metol
 from benchmarks import model_quality, sensor_quality
 from metol.graph.image_model import study
 from metol.importers.loading import load_model
+
+pytest.importorskip("torch", reason="training needs PyTorch")
+
 from training.export import load_matching, to_onnx
 from training.recipes import RECIPES
 

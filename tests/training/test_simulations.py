@@ -4,6 +4,9 @@ from itertools import islice
 
 import numpy as np
 import pytest
+
+pytest.importorskip("torch", reason="training needs PyTorch")
+
 import torch
 
 from training import demosaiced, developed, optics

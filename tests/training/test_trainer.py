@@ -2,6 +2,9 @@ import dataclasses
 
 import onnx
 import pytest
+
+pytest.importorskip("torch", reason="training needs PyTorch")
+
 import torch
 
 from training import pairs

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Self
 
 from metol.errors import RunError, UsageError
 from metol.runtime.arguments import whole_number
-from metol.runtime.cores import checked_affinity, usable_core_count
+from metol.runtime.cores import MAX_THREADS, checked_affinity, usable_core_count
 from metol.runtime.delegate import Delegate
 from metol.runtime.providers.table import canonical_name
 
 if TYPE_CHECKING:
     from metol.graph.operators import OperatorRegistry
     from metol.kernels.pool import ThreadPool
-
-MAX_THREADS = 1024
 
 
 class Context:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from metol.errors import UsageError
 
+MAX_THREADS = 1024
 _CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 

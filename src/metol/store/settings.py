@@ -8,11 +8,11 @@ from typing import Any
 
 from metol.errors import SettingsError, UsageError
 from metol.files import config_folder
+from metol.runtime.cores import MAX_THREADS
 from metol.store.manifest import is_valid_id
 from metol.store.text import MAX_TEXT_BYTES, decode_text, quoted
 
 FORMAT_VERSION = 1
-MAX_THREADS = 1024
 # The settings that are tables, each with an example of an entry.
 TABLES = {"device_ids": "device_ids.cuda", "active": "active.denoise"}
 

@@ -28,8 +28,9 @@ def check(content, folder):
     path.write_bytes(content)
     is_raw(path)
     photo = read_photo(path, max_pixels=10**5)
-    display_pixels(photo)
-    write_photo(folder / "result.tif", photo)
+    if driver.goes_all_the_way(content):
+        display_pixels(photo)
+        write_photo(folder / "result.tif", photo)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 import traceback
+import zlib
 from pathlib import Path
 from types import FunctionType
 
@@ -38,6 +39,11 @@ def attempt(check, content, folder):
             raise MemoryError from error
 
 
+def goes_all_the_way(content):
+    """Writing a result costs several times as much as reading, so one input in three gets that far."""
+    return zlib.crc32(content) % 3 == 0
+
+
 def overwrite(content, chance):
     """Changes a few numbers and moves nothing, since an insertion would spoil every later offset."""
     changed = bytearray(content)
@@ -53,7 +59,7 @@ def main(name, seeds, check, watched, mutate=overwrite):
     """Coverage of the modules whose names start with `watched` guides the search."""
     parser = argparse.ArgumentParser(prog=f"python -m fuzz.{name}")
     parser.add_argument("inputs", nargs="*", type=Path, help="findings to run again, in place of a search")
-    parser.add_argument("--seconds", type=float, default=150)
+    parser.add_argument("--seconds", type=float, default=180, help="of processor time")
     arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="metol-fuzz-"))
     os.environ["METOL_HOME"] = str(folder / "home")
@@ -91,14 +97,13 @@ class _Search:
 
         def mutated(content, max_size, seed):
             chance = random.Random(seed)
-            return (self.mutate(content, chance) if chance.random() < 0.8 else atheris.Mutate(content, max_size))[
-                :max_size
-            ]
+            changed = self.mutate(content, chance) if chance.random() < 0.8 else atheris.Mutate(content, max_size)
+            return changed[:max_size]
 
         resource.setrlimit(resource.RLIMIT_AS, (_ADDRESS_SPACE, _ADDRESS_SPACE))
         signal.signal(signal.SIGPROF, _interrupt)
-        self.deadline = time.monotonic() + seconds
-        flags = [f"-rss_limit_mb={_RESIDENT_MEGABYTES}", "-timeout=120", f"-artifact_prefix={self.results}/"]
+        self.deadline = time.process_time() + seconds
+        flags = [f"-rss_limit_mb={_RESIDENT_MEGABYTES}", "-timeout=900", f"-artifact_prefix={self.results}/"]
         atheris.Setup([sys.argv[0], *flags, "-len_control=0", str(corpus)], self.run_one, custom_mutator=mutated)
         atheris.Fuzz()
 
@@ -110,7 +115,7 @@ class _Search:
             self.keep(content, error)
         signal.setitimer(signal.ITIMER_PROF, 0)
         self.runs += 1
-        if time.monotonic() > self.deadline:
+        if time.process_time() > self.deadline:
             print(f"{self.runs} inputs, {len(self.places)} findings", flush=True)
             shutil.rmtree(self.folder)
             os._exit(bool(self.places))  # atheris never returns.

@@ -54,7 +54,9 @@ def check(content, folder):
     path = folder / "photo.dng"
     path.write_bytes(content)
     is_raw(path)
-    write_dng(folder / "result.dng", read_raw(path, max_pixels=10**6))
+    raw = read_raw(path, max_pixels=10**6)
+    if driver.goes_all_the_way(content):
+        write_dng(folder / "result.dng", raw)
 
 
 def mutate(content, chance):

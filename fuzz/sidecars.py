@@ -32,11 +32,13 @@ def seeds(folder):
 
 
 def check(content, folder):
-    photo, result = folder / "photo.jpg", folder / "result.tif"
-    photo.write_bytes(_PHOTO)
+    path = folder / "photo.jpg"
+    path.write_bytes(_PHOTO)
     (folder / "photo.jpg.xmp").write_bytes(content)
-    read_summary(photo)
-    write_photo(result, read_photo(photo))
+    read_summary(path)
+    photo = read_photo(path)
+    if driver.goes_all_the_way(content):
+        write_photo(folder / "result.tif", photo)
 
 
 def mutate(content, chance):

@@ -12,8 +12,9 @@ from huggingface_hub import hf_hub_download
 
 import metol
 from benchmarks.networks import Network
-from metol.runtime.comparison import median_seconds, signal_to_error
-from metol.runtime.libraries import import_onnxruntime
+from metol.libraries import import_onnxruntime
+from metol.runtime.agreement import least_signal_to_error
+from metol.runtime.comparison import median_seconds
 
 
 def resnet18():
@@ -56,7 +57,7 @@ def against_bare_onnxruntime(label, model, feeds):
     bare = import_onnxruntime().InferenceSession(model, providers=["CPUExecutionProvider"])
     with metol.Session(model, "auto") as session:
         results = session.run(feeds)
-        agreement = signal_to_error(results, dict(zip(results, bare.run(None, feeds), strict=True)))
+        agreement = least_signal_to_error(results, dict(zip(results, bare.run(None, feeds), strict=True)))
         seconds = median_seconds({"bare": partial(bare.run, None, feeds), "auto": partial(session.run, feeds)}, 8)
         times = f"{seconds['bare'] * 1000:9.3f} {seconds['auto'] * 1000:9.3f} {seconds['auto'] / seconds['bare']:6.2f}"
         print(f"{label:26} {times}  {session.provider:7} {agreement:4.0f} dB")

@@ -8,6 +8,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import metol
 from benchmarks.measure import DATA, interleaved
+from metol.runtime.agreement import signal_to_error
 
 FLOAT_MODELS = [
     "face_detection_short_range",
@@ -25,12 +26,6 @@ def sample_input(details, seed):
     if dtype == np.float32:
         return random.random(details["shape"], dtype)
     return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, details["shape"], dtype)
-
-
-def signal_to_error(expected, result):
-    expected = np.asarray(expected, np.float64)
-    with np.errstate(divide="ignore"):
-        return 10 * np.log10(np.sum(expected**2) / np.sum((expected - result) ** 2))
 
 
 def litert(path, threads, kernels=OpResolverType.AUTO):
@@ -59,7 +54,7 @@ def agreement(path, runners, feeds):
 
     mine, optimised = outputs(runners["Metol"]), outputs(runners["LiteRT"])
     if path.stem in FLOAT_MODELS:
-        return f"{signal_to_error(optimised, mine):.0f} dB"
+        return f"{signal_to_error(mine, optimised):.0f} dB"
     reference = outputs(litert(path, 1, OpResolverType.BUILTIN_REF))
     pairs = ((mine, optimised), (mine, reference), (optimised, reference))
     return " / ".join(f"{np.abs(first - second).max():.2g}" for first, second in pairs)

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from benchmarks.networks import Network
 from metol.cli.app import main
-from metol.runtime.providers import PROVIDER_NAMES
+from metol.runtime.providers.table import PROVIDER_NAMES
 from tests.runtime.helpers import assert_same, bare, build, mixed_network, noise, parse
 
 X = noise(1, 3, 8, 8)

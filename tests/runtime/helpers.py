@@ -14,8 +14,8 @@ import onnx.parser
 
 import metol
 from benchmarks.networks import Network
+from metol.libraries import import_onnxruntime
 from metol.runtime.delegate import Delegate
-from metol.runtime.libraries import import_onnxruntime
 
 
 def parse(text, **weights):

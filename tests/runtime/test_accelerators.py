@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import metol
-from metol.runtime.comparison import signal_to_error
-from metol.runtime.providers import choose_accelerator, table
+from metol.runtime.agreement import least_signal_to_error
+from metol.runtime.providers import table
+from metol.runtime.providers.choice import choose_accelerator
 from metol.runtime.providers.probe import probe
 from tests.runtime.helpers import assert_same, bare, build, ffdnet, layout, mixed_network, noise
 
@@ -28,7 +29,7 @@ def test_ffdnet_agrees_with_the_cpu(accelerator, data):
         for seed, (height, width) in enumerate([(32, 48), (32, 48), (16, 20)]):
             picture = np.random.default_rng(seed).random((1, 3, height, width), np.float32)
             feeds = {"input": picture, "sigma": np.full((1, 1, height, width), 0.1, np.float32)}
-            assert signal_to_error(session.run(feeds), bare(model, feeds)) > 90
+            assert least_signal_to_error(session.run(feeds), bare(model, feeds)) > 90
         assert session.provider == accelerator
 
 

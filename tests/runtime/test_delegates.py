@@ -5,7 +5,7 @@ import pytest
 
 import metol
 from metol.graph.operators import CustomOperator, OperatorRegistry
-from metol.runtime.agreement import disagreement
+from metol.runtime.agreement import disagreement, signal_to_error
 from tests.runtime.helpers import CHAIN, Scripted, assert_same, build, chain_answer, layout, noise, session_with
 
 X = noise(50, 4)
@@ -140,6 +140,21 @@ def test_random_results_are_not_compared(caplog):
 )
 def test_what_counts_as_agreement(result, expected, agrees):
     assert (disagreement([result], [expected]) is None) == agrees
+
+
+@pytest.mark.parametrize(
+    ("result", "expected", "decibels"),
+    [
+        ([3.03, 3.96], [3, 4], 40),
+        ([3, 4], [3, 4], np.inf),
+        ([3, np.nan], [3, 4], -np.inf),
+        ([[3, 4]], [3, 4], -np.inf),
+        ([0, 1], [0, 0], -np.inf),
+        ([1.1, np.nan], [1, np.nan], 20),
+    ],
+)
+def test_signal_to_error(result, expected, decibels):
+    assert signal_to_error(np.array(result), np.array(expected)) == pytest.approx(decibels)
 
 
 @pytest.mark.parametrize("delegate", [Scripted, object(), "cuda"])

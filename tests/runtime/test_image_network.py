@@ -9,12 +9,13 @@ import pytest
 import metol
 from benchmarks.networks import Network, ffdnet
 from metol.runtime import image_network
+from metol.runtime.agreement import signal_to_error
 from metol.runtime.delegates.native import engine
 from metol.runtime.delegates.native.schedule import plan
 from metol.runtime.image_network import ImageNetwork
 from tests.importers.tflite import files as tflite
 from tests.runtime.helpers import build
-from tests.runtime.native.checks import reference, signal_to_error
+from tests.runtime.native.checks import reference
 
 
 def model_of(body, size=("height", "width")):

@@ -7,14 +7,15 @@ from dataclasses import replace
 import pytest
 
 import metol
+from metol.libraries import import_onnxruntime
 from metol.runtime.delegates.execution_providers import provider_options
 from metol.runtime.delegates.onnxruntime import OnnxRuntimeDelegate, Tuning
 from metol.runtime.hints import ProviderHints
-from metol.runtime.libraries import import_onnxruntime
 from metol.runtime.notices import warn_once
-from metol.runtime.providers import PROVIDER_NAMES, canonical_name, choice, choose_accelerator, installed, probe, table
+from metol.runtime.providers import choice, installed, probe, table
+from metol.runtime.providers.choice import choose_accelerator
 from metol.runtime.providers.probe import ProbeResult
-from metol.runtime.providers.table import ACCELERATORS, CPU, device_id, find_accelerator
+from metol.runtime.providers.table import ACCELERATORS, CPU, PROVIDER_NAMES, canonical_name, device_id, find_accelerator
 from tests.runtime.helpers import CHAIN, assert_same, chain_answer, layout, noise, run_python
 
 GPU = ProbeResult(True, "a GPU", hardware=True)
@@ -258,7 +259,7 @@ def test_a_probe_keeps_a_bad_driver_out_of_this_process(plugin, statement, cause
 def test_choosing_imports_no_runtime():
     code = """
         import sys
-        from metol.runtime.providers import choose_accelerator
+        from metol.runtime.providers.choice import choose_accelerator
         choose_accelerator("auto")
         print(*{"onnx", "onnx_ir", "onnxruntime", "openvino"} & set(sys.modules))
     """

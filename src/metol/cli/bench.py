@@ -63,7 +63,8 @@ def command(
     Example:
       metol bench model.onnx --provider native --provider openvino --profile
     """
-    from metol.runtime.comparison import median_seconds, signal_to_error
+    from metol.runtime.agreement import least_signal_to_error
+    from metol.runtime.comparison import median_seconds
 
     with ExitStack() as stack:
         sessions: dict[str, Session] = {}
@@ -79,7 +80,7 @@ def command(
             rows[name] = {"provider": name, "first_result_seconds": time.perf_counter() - start}
             if name == "cpu":
                 reference = results
-            decibels = signal_to_error(results, reference)
+            decibels = least_signal_to_error(results, reference)
             rows[name] |= {
                 "identical": decibels == math.inf,
                 "agreement_db": decibels if math.isfinite(decibels) else None,
@@ -106,7 +107,8 @@ def command(
 
 
 def _contenders(graph: Graph, providers: Sequence[str]) -> list[str]:
-    from metol.runtime.providers import canonical_name, choose_accelerator
+    from metol.runtime.providers.choice import choose_accelerator
+    from metol.runtime.providers.table import canonical_name
 
     if not providers:
         wanted = ("auto", graph.settings.provider)

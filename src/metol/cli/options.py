@@ -15,7 +15,7 @@ def completing(words: Callable[[], Iterable[str]]) -> Callable[[click.Context, c
 
 
 def _provider_names() -> Iterable[str]:
-    from metol.runtime.providers import PROVIDER_NAMES
+    from metol.runtime.providers.table import PROVIDER_NAMES
 
     return PROVIDER_NAMES
 
@@ -23,7 +23,7 @@ def _provider_names() -> Iterable[str]:
 def _known_provider(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
     if text is None:
         return None
-    from metol.runtime.providers import canonical_name
+    from metol.runtime.providers.table import canonical_name
 
     try:
         return canonical_name(text)

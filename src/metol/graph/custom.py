@@ -1,6 +1,5 @@
 """Finds out who implements each node, and calls custom operators on a node's behalf."""
 
-import os
 from collections.abc import Iterable, Sequence
 from functools import cache
 
@@ -18,6 +17,7 @@ from metol.graph.operators import (
     default_registry,
 )
 from metol.graph.values import Array, attributes_of, describe, dimensions
+from metol.libraries import import_onnxruntime
 
 _OPERATOR_KEY = "metol.operator"
 
@@ -51,12 +51,8 @@ def bind_operators(model: ir.Model, registry: OperatorRegistry | None) -> None:
 
 @cache
 def _onnxruntime_operators() -> frozenset[tuple[str, str]]:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-    from onnxruntime.capi import onnxruntime_pybind11_state as bindings
-
-    onnxruntime.disable_telemetry_events()
-    return frozenset((schema.domain, schema.name) for schema in bindings.get_all_operator_schema())
+    schemas = import_onnxruntime().capi.onnxruntime_pybind11_state.get_all_operator_schema()
+    return frozenset((schema.domain, schema.name) for schema in schemas)
 
 
 def bind_operator(node: ir.Node, operator: CustomOperator) -> None:

@@ -1,17 +1,37 @@
-"""Whether an accelerator's result is the CPU's, give or take rounding."""
+"""How far a result is from its reference, and whether rounding explains that."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 # Half-precision hardware stays above this, and a picture that falls below it looks different.
-LEAST_SIGNAL_TO_ERROR_DB = 40.0
+_LEAST_SIGNAL_TO_ERROR_DB = 40.0
 # Around zero a ratio means nothing.
 _NEGLIGIBLE_ERROR = 1e-6
 # Rounding flips a few comparisons and ranks.
 _MOST_DIFFERENT_INTEGERS = 0.01
 _CHUNK = 1 << 18
+
+
+def signal_to_error(result: NDArray[Any], expected: NDArray[Any]) -> float:
+    """In decibels: infinite for equal arrays, and minus infinity for a wrong shape or a NaN that was not expected."""
+    if result.shape != expected.shape:
+        return -math.inf
+    signal, error = _energies(result, expected)
+    if error == 0:
+        return math.inf
+    return 10 * math.log10(signal / error) if signal and math.isfinite(error) else -math.inf
+
+
+def least_signal_to_error(results: Mapping[str, Any], reference: Mapping[str, Any]) -> float:
+    """That of the numeric output that agrees least."""
+    numeric = [
+        name for name, value in reference.items() if isinstance(value, np.ndarray) and value.dtype.kind in "fiub"
+    ]
+    return min((signal_to_error(results[name], reference[name]) for name in numeric), default=math.inf)
 
 
 def disagreement(results: Sequence[Any], expected: Sequence[Any]) -> str | None:
@@ -35,7 +55,7 @@ def _compare(result: Any, expected: Any) -> str | None:
     if (result.dtype, result.shape) != (expected.dtype, expected.shape):
         return f"it gave {result.dtype} {list(result.shape)} where the CPU gave {expected.dtype} {list(expected.shape)}"
     if expected.dtype.kind in "fV":
-        return _compare_reals(result.reshape(-1), expected.reshape(-1))
+        return _compare_reals(result, expected)
     if expected.dtype.kind in "iu" and expected.itemsize == 1:
         different = np.abs(result.astype(np.int16) - expected) > 1
     else:
@@ -45,16 +65,22 @@ def _compare(result: Any, expected: Any) -> str | None:
     return None
 
 
-def _compare_reals(result: np.ndarray[Any, Any], expected: np.ndarray[Any, Any]) -> str | None:
-    signal = error = 0.0
-    for start in range(0, expected.size, _CHUNK):
-        ours, theirs = (array[start : start + _CHUNK].astype(np.float64) for array in (expected, result))
-        finite = np.isfinite(ours)
-        ours, theirs = ours[finite], theirs[finite]
-        if not np.isfinite(theirs).all():
-            return "it gave NaN or infinity where the CPU did not"
-        signal += float(np.square(ours).sum())
-        error += float(np.square(theirs - ours).sum())
-    if error <= max(signal * 10 ** (-LEAST_SIGNAL_TO_ERROR_DB / 10), _NEGLIGIBLE_ERROR**2 * expected.size):
+def _compare_reals(result: NDArray[Any], expected: NDArray[Any]) -> str | None:
+    signal, error = _energies(result, expected)
+    if not math.isfinite(error):
+        return "it gave NaN or infinity where the CPU did not"
+    if error <= max(signal * 10 ** (-_LEAST_SIGNAL_TO_ERROR_DB / 10), _NEGLIGIBLE_ERROR**2 * expected.size):
         return None
     return f"its result differs from the CPU's by {(error / signal) ** 0.5:.0%}" if signal else "it should give zeros"
+
+
+def _energies(result: NDArray[Any], expected: NDArray[Any]) -> tuple[float, float]:
+    """The sums of squares of the signal and of the error, wherever the signal is finite."""
+    result, expected = result.reshape(-1), expected.reshape(-1)
+    signal = error = 0.0
+    for start in range(0, expected.size, _CHUNK):
+        wanted, given = (array[start : start + _CHUNK].astype(np.float64) for array in (expected, result))
+        finite = np.isfinite(wanted)
+        signal += float(np.square(wanted[finite]).sum())
+        error += float(np.square(given[finite] - wanted[finite]).sum())
+    return signal, error

@@ -1,12 +1,8 @@
-"""Times sessions side by side, and measures how far their results are apart."""
+"""Times sessions side by side."""
 
-import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
-
-import numpy as np
 
 # ONNX Runtime's threads spin for a while after a run, and would slow whoever comes next.
 _SETTLE_SECONDS = 0.05
@@ -24,19 +20,3 @@ def median_seconds(contenders: Mapping[str, Callable[[], object]], rounds: int) 
                 contender()
                 seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(times) for name, times in seconds.items()}
-
-
-def signal_to_error(results: Mapping[str, Any], reference: Mapping[str, Any]) -> float:
-    """Decibels, for the numeric output that agrees least. Infinite if all are equal."""
-    ratios = [math.inf]
-    for name, expected in reference.items():
-        if not (isinstance(expected, np.ndarray) and expected.dtype.kind in "fiub"):
-            continue
-        if results[name].shape != expected.shape:
-            return -math.inf
-        finite = np.isfinite(expected)
-        wanted, given = expected[finite].astype(np.float64), results[name][finite].astype(np.float64)
-        signal, error = np.square(wanted).sum(), np.square(given - wanted).sum()
-        if error != 0:
-            ratios.append(10 * math.log10(signal / error) if signal and np.isfinite(error) else -math.inf)
-    return min(ratios)

@@ -1,7 +1,6 @@
 """From PyTorch checkpoints to a package. Only tensors are loaded, and the export must agree with PyTorch."""
 
 import io
-import math
 import pickle
 import warnings
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from metol.errors import ModelError, UsageError
 from metol.extras import how_to_get
+from metol.runtime.agreement import signal_to_error
 from metol.runtime.session import Session
 from metol.store.contracts import IMAGE_TASKS
 from metol.store.packing import Description, assembled, package_target, stem_for, write_package
@@ -127,14 +127,13 @@ def _compare(checkpoint: Path, network: Any, graph: bytes, tile: int) -> float:
 
     # Not the picture that was traced, which a constant could reproduce.
     picture = _test_picture(network.input_channels, tile, seed=1)
-    expected = network(torch.from_numpy(picture)).numpy().astype(np.float64)
+    expected = network(torch.from_numpy(picture)).numpy()
     if not np.isfinite(expected).all() or expected.var() == 0:
         raise ModelError(f"{checkpoint}: gives no picture even in PyTorch, so the weights are damaged")
     with Session(graph, provider="cpu") as session:
         actual = session.run({"input": picture})["output"]
-    error_power = max(np.mean((actual - expected) ** 2), np.finfo(np.float64).eps ** 2)
-    agreement = 10 * math.log10(np.mean(expected**2) / error_power)
-    if not agreement >= REQUIRED_AGREEMENT_DB:
+    agreement = signal_to_error(actual, expected)
+    if agreement < REQUIRED_AGREEMENT_DB:
         raise ModelError(
             f"{checkpoint}: the export agrees with PyTorch to only {agreement:.0f} dB; "
             f"{REQUIRED_AGREEMENT_DB} are needed"

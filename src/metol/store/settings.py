@@ -111,7 +111,7 @@ def _switch(value: Any) -> bool:
 
 
 def _provider(value: Any) -> str:
-    from metol.runtime.providers import canonical_name
+    from metol.runtime.providers.table import canonical_name
 
     if not isinstance(value, str):
         raise _Expected("the name of a provider")

@@ -10,7 +10,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from metol.errors import SettingsError, UsageError
 from metol.files import atomic_write
-from metol.runtime.providers import canonical_name
+from metol.runtime.providers.table import canonical_name
 from metol.store.settings import (
     FORMAT_VERSION,
     TABLES,

@@ -9,10 +9,11 @@ from ai_edge_litert.interpreter import Interpreter
 from click.testing import CliRunner
 
 import metol
-from benchmarks.tflite import FLOAT_MODELS, QUANTISED_MODELS, sample_input, signal_to_error
+from benchmarks.tflite import FLOAT_MODELS, QUANTISED_MODELS, sample_input
 from metol.cli.app import main
 from metol.graph.specialise import specialise
 from metol.importers.loading import load_model
+from metol.runtime.agreement import signal_to_error
 from metol.runtime.image_network import ImageNetwork
 from tests.importers.tflite.files import (
     REFERENCE,
@@ -45,7 +46,7 @@ def test_float_models(data, name, provider):
     feed = feed_for(path, 0)
     results = run_session(metol.Session(path, provider), feed)
     for result, expected in zip(results, run_litert(path.read_bytes(), [feed], XNNPACK), strict=True):
-        assert signal_to_error(expected, result) >= 70
+        assert signal_to_error(result, expected) >= 70
 
 
 @pytest.mark.parametrize("name", QUANTISED_MODELS)
@@ -63,7 +64,7 @@ def test_quantised_models_are_as_close_as_literts_kernels_are_to_each_other(data
 def test_a_dynamic_batch(data):
     path = data / "tflite/pretrainedResnet.tflite"
     session, batch = metol.Session(path), np.concatenate([feed_for(path, seed) for seed in range(3)])
-    assert signal_to_error(run_litert(path.read_bytes(), [batch])[0], run_session(session, batch)[0]) >= 70
+    assert signal_to_error(run_session(session, batch)[0], run_litert(path.read_bytes(), [batch])[0]) >= 70
 
 
 @pytest.mark.parametrize("name", FLOAT_MODELS + QUANTISED_MODELS)
@@ -74,7 +75,7 @@ def test_converted_files_are_standard_onnx(data, tmp_path, name):
     assert [entry.domain for entry in onnx.load(target).opset_import] == [""]
     feed = feed_for(path, 0)
     expected = run_session(metol.Session(path, "cpu"), feed)
-    assert signal_to_error(expected[0], run_onnxruntime(load_model(target), [feed])[0]) >= 90
+    assert signal_to_error(run_onnxruntime(load_model(target), [feed])[0], expected[0]) >= 90
 
 
 def test_the_edge_tpu_model_is_refused(data, tmp_path):

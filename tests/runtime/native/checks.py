@@ -9,16 +9,11 @@ from metol.graph.specialise import specialise
 from metol.importers.loading import load_model
 from metol.kernels.pool import ThreadPool
 from metol.kernels.target import host_target
+from metol.runtime.agreement import signal_to_error
 from metol.runtime.delegates.native.compiler import compile_graph
 from metol.runtime.delegates.native.delegate import NativeRunner
 
 POOL = ThreadPool(4)
-
-
-def signal_to_error(result, expected):
-    assert result.shape == expected.shape
-    expected = expected.astype(np.float64)
-    return 10 * np.log10((np.sum(expected**2) + 1e-30) / (np.sum((result - expected) ** 2) + 1e-50))
 
 
 def reference(model, feeds):

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from metol.kernels.target import host_targets
+from metol.runtime.agreement import signal_to_error
 from metol.runtime.delegates.native import workspace
 from metol.runtime.delegates.native.delegate import NativeRunner
-from tests.runtime.native.checks import POOL, compile_program, reference, signal_to_error
+from tests.runtime.native.checks import POOL, compile_program, reference
 from tests.runtime.native.random_graphs import random_graph
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")

@@ -7,6 +7,7 @@ import metol
 from metol.graph.specialise import specialise
 from metol.importers.loading import load_model
 from metol.kernels.pool import ThreadPool
+from metol.runtime.agreement import signal_to_error
 from metol.runtime.delegates.native import workspace
 from metol.runtime.delegates.native.cost import is_worthwhile
 from metol.runtime.delegates.native.delegate import NativeRunner
@@ -18,7 +19,6 @@ from tests.runtime.native.checks import (
     build,
     compile_program,
     reference,
-    signal_to_error,
 )
 
 # Each follows `c = Conv(x, w)`, where x and c are [2, 4, 6, 6].

@@ -9,6 +9,7 @@ from skimage.data import astronaut
 import metol
 from benchmarks.mask import MODEL, grabcut_scores, overlap, reference_model
 from metol.errors import DownloadError
+from metol.runtime.agreement import signal_to_error
 from metol.store.installing import install_model
 from metol.store.managing import update_models
 from metol.tasks.mask.architectures import Sam2
@@ -57,14 +58,10 @@ def decoder(package):
         yield session
 
 
-def decibels(ours, theirs):
-    return 10 * np.log10(np.mean(np.square(theirs, dtype=float)) / np.mean(np.square(ours - theirs, dtype=float)))
-
-
 def test_embeddings_agree(embeddings):
     ours, theirs = embeddings
     assert list(ours) == ["high_res_feats_0", "high_res_feats_1", "image_embed"]
-    agreement = [decibels(mine, other.numpy()) for mine, other in zip(ours.values(), theirs, strict=True)]
+    agreement = [signal_to_error(mine, other.numpy()) for mine, other in zip(ours.values(), theirs, strict=True)]
     assert min(agreement) > 60
 
 
@@ -89,7 +86,7 @@ def test_masks_agree(embeddings, reference, decoder, torch, prompts, feeds_back)
         feedback, arguments["input_masks"] = ours[1].feedback, masks[None, 1:2]
     for candidate, mask, score in zip(ours, masks.numpy(), theirs.iou_scores[0, 0].numpy(), strict=True):
         assert overlap(candidate.logits > 0, mask > 0) > 0.99
-        assert decibels(candidate.logits, mask) > 60
+        assert signal_to_error(candidate.logits, mask) > 60
         assert candidate.score == pytest.approx(score, abs=1e-3)
 
 
@@ -98,7 +95,9 @@ def test_the_padding_point_that_darktable_appends_has_no_place(embeddings, decod
     feeds["point_labels"][0, 1] = -1
     points, labels = (torch.from_numpy(feeds[name])[None] for name in ("point_coords", "point_labels"))
     theirs = reference(image_embeddings=embeddings[1], input_points=points, input_labels=labels.long())
-    assert decibels(decoder.run(embeddings[0] | feeds)["masks"], theirs.pred_masks[0].clamp(-32, 32).numpy()) > 60
+    assert (
+        signal_to_error(decoder.run(embeddings[0] | feeds)["masks"], theirs.pred_masks[0].clamp(-32, 32).numpy()) > 60
+    )
 
 
 def test_the_graphs_are_plain_onnx_in_darktables_order(package, decoder):

@@ -7,8 +7,8 @@ from typing import Any
 
 from metol.errors import NotSupported
 from metol.files import cache_folder
+from metol.libraries import import_onnxruntime
 from metol.runtime.hints import ProviderHints
-from metol.runtime.libraries import import_onnxruntime
 from metol.runtime.providers.choice import is_cpu_only
 from metol.runtime.providers.probe import NO_DEVICE
 from metol.runtime.providers.table import Provider

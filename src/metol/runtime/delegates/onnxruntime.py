@@ -18,6 +18,7 @@ from typing import Any
 import onnx_ir as ir
 
 from metol.errors import ModelError, NotSupported, RunError
+from metol.libraries import import_onnxruntime
 from metol.runtime.context import Context
 from metol.runtime.delegate import Delegate, Runner
 from metol.runtime.delegates.execution_providers import ExecutionProvider
@@ -25,7 +26,6 @@ from metol.runtime.delegates.narrow_types import has_narrow_boundary, run_on_byt
 from metol.runtime.delegates.serialised import Serialised, serialise, with_input_types
 from metol.runtime.forks import never_free_in_child
 from metol.runtime.hints import OPTIMIZATION_LEVELS, ProviderHints
-from metol.runtime.libraries import import_onnxruntime
 from metol.runtime.providers.table import CPU, Provider
 
 _LEVELS = {"all": "ORT_ENABLE_ALL", "basic": "ORT_ENABLE_BASIC", "disabled": "ORT_DISABLE_ALL"}

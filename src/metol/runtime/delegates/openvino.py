@@ -10,11 +10,11 @@ import numpy as np
 import onnx_ir as ir
 
 from metol.errors import NotSupported
+from metol.libraries import import_openvino
 from metol.runtime.context import Context
 from metol.runtime.delegate import Delegate, Runner
 from metol.runtime.delegates.serialised import serialise
 from metol.runtime.forks import never_free_in_child
-from metol.runtime.libraries import import_openvino
 
 Settings = dict[str, object]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from metol.errors import NotSupported, ProviderError
-from metol.runtime.libraries import import_onnxruntime
+from metol.libraries import import_onnxruntime
 from metol.runtime.providers.installed import install_commands, is_installed
 from metol.runtime.providers.probe import probe
 from metol.runtime.providers.table import ACCELERATORS, CPU, Provider, device_id, third_party_providers

@@ -10,7 +10,7 @@ import numpy as np
 from metol.errors import ModelError, RunError, UsageError
 from metol.imaging.photo import Floats, Pixels
 from metol.runtime.context import Context
-from metol.runtime.providers import choose_accelerator
+from metol.runtime.providers.choice import choose_accelerator
 from metol.runtime.session import Session
 from metol.store.package import Package
 from metol.store.settings import load_settings

@@ -9,14 +9,14 @@ from metol.errors import ProviderError
 OLDEST_ONNXRUNTIME = (1, 24)
 
 
-def switch_telemetry_off() -> None:
+def _switch_telemetry_off() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 
 
 @cache
 def import_onnxruntime() -> Any:
-    switch_telemetry_off()
+    _switch_telemetry_off()
     try:
         import onnxruntime
 
@@ -31,7 +31,7 @@ def import_onnxruntime() -> Any:
 
 
 def import_openvino() -> Any:
-    switch_telemetry_off()
+    _switch_telemetry_off()
     import openvino
 
     return openvino

@@ -27,6 +27,7 @@ from metol.tasks.mask.finish import Finish
 from tests.graph.models import content, parse
 from tests.imaging.pictures import encoded, scene
 from tests.imaging.raw import files as raws
+from tests.imaging.raw.makers import write_nef
 from tests.importers.tflite import files as tflite
 from tests.importers.tflite.test_custom import detector
 from tests.store import samples
@@ -66,7 +67,7 @@ def raw_of_a_terapixel(path):
 
 
 def raw_that_claims_2_gib_of_data(path):
-    raws.write_nef(path, COUNTS, sensor={279: (raws.LONG, 2 << 30)})
+    write_nef(path, COUNTS, sensor={279: (raws.LONG, 2 << 30)})
     return saved(path, path.read_bytes()[:-1000])
 
 

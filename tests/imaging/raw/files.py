@@ -20,9 +20,9 @@ BLOB, DIRECTORY = "blob", "directory"
 """Kinds of tag that hold the offset of some bytes, or of another directory."""
 
 
-def tiff(tags, order="<", magic=42):
+def tiff(tags, order="<", magic=42, header=b"", further=()):
     """A TIFF from {code: (kind, value)}. Blobs come last, so that cutting the file short cuts them."""
-    content = bytearray({"<": b"II", ">": b"MM"}[order] + struct.pack(order + "HI", magic, 8))
+    content = bytearray({"<": b"II", ">": b"MM"}[order] + struct.pack(order + "HI", magic, 8 + len(header)) + header)
     blobs = []
 
     def append(data):
@@ -44,7 +44,11 @@ def tiff(tags, order="<", magic=42):
             struct.pack_into(order + "HHI4s", content, place, code, kind, count, field)
         return start
 
-    directory(tags)
+    start = directory(tags)
+    for following in further:
+        link = start + 2 + 12 * struct.unpack_from(order + "H", content, start)[0]
+        start = directory(following)
+        struct.pack_into(order + "I", content, link, start)
     for place, blob in blobs:
         struct.pack_into(order + "I", content, place, append(blob))
     return bytes(content)
@@ -121,7 +125,7 @@ def image_tags(pixels, photometric, data, subfile=0):
     }
 
 
-def _pattern_tags(pattern):
+def pattern_tags(pattern):
     rows = pattern.split("/")
     shape = len(rows), len(rows[0])
     return {33421: (SHORT, shape), 33422: (BYTE, colours(pattern, shape))}
@@ -131,7 +135,7 @@ def write_source(path, counts, pattern=RGGB, *, tags=None, sensor=None, order="<
     """A DNG. `tags` go to its first directory and `sensor` beside its data; a tag of None is left out."""
     data = data or counts.astype(counts.dtype.newbyteorder(order)).tobytes()
     samples = np.atleast_3d(counts).shape[2]
-    sensor_tags = image_tags(counts, 32803 if pattern else 34892, data) | (_pattern_tags(pattern) if pattern else {})
+    sensor_tags = image_tags(counts, 32803 if pattern else 34892, data) | (pattern_tags(pattern) if pattern else {})
     sensor_tags |= {50714: (LONG, [BLACK] * samples), 50717: (LONG, [WHITE] * samples)}
     if counts.dtype.kind == "f":
         sensor_tags |= {339: (SHORT, [3] * samples), 50714: None, 50717: None}
@@ -151,64 +155,6 @@ def write_source(path, counts, pattern=RGGB, *, tags=None, sensor=None, order="<
     else:
         first |= image_tags(preview, 6, jpeg(preview), 1) | {259: (SHORT, 7), 330: (DIRECTORY, sensor_tags)}
     path.write_bytes(tiff(first | (tags or {}), order))
-    return path
-
-
-def write_nef(path, counts, *, orientation=1, sensor=None, model="NIKON D810"):
-    """An uncompressed 14-bit RGGB NEF, whose black level is 600."""
-    thumbnail = np.full((120, 160, 3), 90, np.uint8)
-    note = {1: (UNDEFINED, b"0210"), 0x0C: (RATIONAL, (BALANCE[0], BALANCE[2], 1, 1)), 0x3D: (SHORT, [600] * 4)}
-    sensor_tags = image_tags(counts, 32803, counts.astype("<u2").tobytes()) | _pattern_tags(RGGB) | {258: (SHORT, 14)}
-    tags = {
-        271: (ASCII, "NIKON CORPORATION"),
-        272: (ASCII, model),
-        274: (SHORT, orientation),
-        330: (DIRECTORY, sensor_tags | (sensor or {})),
-        34665: (DIRECTORY, {34855: (SHORT, 6400), 37500: (UNDEFINED, b"Nikon\0\x02\x10\0\0" + tiff(note, ">"))}),
-    }
-    path.write_bytes(tiff(image_tags(thumbnail, 2, thumbnail.tobytes(), 1) | tags))
-    return path
-
-
-def write_rw2(path, counts):
-    """An unpacked 12-bit RGGB RW2."""
-    height, width = counts.shape
-    sizes = {0x2: width, 0x3: height, 0x4: 0, 0x5: 0, 0x6: height, 0x7: width}
-    sensor = sizes | {0x9: 1, 0xA: 12, 0xE: 4095, 0xF: 4095, 0x10: 4095, 0x24: 512, 0x25: 256, 0x26: 410}
-    tags = {1: (UNDEFINED, b"0310"), 271: (ASCII, "Panasonic"), 272: (ASCII, "DMC-FZ8")}
-    tags |= {code: (SHORT, value) for code, value in sensor.items()}
-    path.write_bytes(tiff(tags | {273: (BLOB, (counts << 4).astype("<u2").tobytes())}, magic=0x55))
-    return path
-
-
-def write_raf(path, counts, *, model="X-T2", crop=None):
-    """An uncompressed 14-bit X-Trans RAF, whose black level is 1024. `crop` is top, left, height and width."""
-    height, width = counts.shape
-    exif = b"Exif\0\0" + tiff({271: (ASCII, "FUJIFILM"), 272: (ASCII, model), 274: (SHORT, 1)})
-    preview = jpeg(np.full((120, 160, 3), 90, np.uint8), exif=exif)
-    preview = preview[:2] + preview[preview.index(b"\xff\xe1") :]
-    green, red, blue = 300, round(300 * BALANCE[0]), round(300 * BALANCE[2])
-    records = {0x100: struct.pack(">2H", height, width), 0x130: bytes([12] * 4)}
-    if crop:
-        records |= {0x110: struct.pack(">2H", *crop[:2]), 0x111: struct.pack(">2H", *crop[2:])}
-    records[0x131] = colours(XTRANS, (6, 6)).astype(np.uint8).tobytes()[::-1]
-    table = struct.pack(">I", len(records))
-    table += b"".join(struct.pack(">2H", code, len(value)) + value for code, value in records.items())
-    sensor = {
-        0xF001: (LONG, width),
-        0xF002: (LONG, height),
-        0xF003: (LONG, 14),
-        0xF007: (BLOB, counts.astype("<u2").tobytes()),
-        0xF008: (LONG, counts.nbytes),
-        0xF00A: (LONG, [1024] * 36),
-        0xF00E: (LONG, (green, red, blue)),
-    }
-    parts = preview, table, tiff({0xF000: (DIRECTORY, sensor)})
-    header, offset = (b"FUJIFILMCCD-RAW 0201FF000000" + model.encode()).ljust(60, b"\0") + b"0100" + bytes(20), 148
-    for part in parts:
-        header += struct.pack(">2I", offset, len(part))
-        offset += len(part)
-    path.write_bytes(header.ljust(148, b"\0") + b"".join(parts))
     return path
 
 

@@ -8,7 +8,8 @@ import tifffile
 from metol.imaging.raw.detect import is_raw
 from metol.imaging.reading import read_photo
 from tests.imaging.raw import files
-from tests.imaging.raw.files import DIRECTORY, LONG, exposed, jpeg, patches, tiff, write_nef, write_source
+from tests.imaging.raw.files import DIRECTORY, LONG, exposed, jpeg, patches, tiff, write_source
+from tests.imaging.raw.makers import write_nef
 
 PICTURE = np.zeros((8, 8, 3), np.uint8)
 

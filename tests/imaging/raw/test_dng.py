@@ -24,9 +24,9 @@ from tests.imaging.raw.files import (
     opcode_list,
     patch_centres,
     patches,
-    write_nef,
     write_source,
 )
+from tests.imaging.raw.makers import write_nef
 from tests.imaging.raw.readers import (
     exiftool,
     fractions,

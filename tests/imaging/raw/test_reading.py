@@ -26,10 +26,9 @@ from tests.imaging.raw.files import (
     exposed,
     opcode_list,
     patches,
-    write_nef,
-    write_raf,
     write_source,
 )
+from tests.imaging.raw.makers import write_arw, write_cr2, write_nef, write_raf
 from tests.imaging.raw.readers import libraw
 
 COUNTS = exposed(patches(), noise=(1e-3, 1e-2))
@@ -110,12 +109,22 @@ def test_libraws_hidden_matrix_can_be_measured(tmp_path):
     assert matrix / matrix[1, 1] == pytest.approx(CANON_MATRIX / CANON_MATRIX[1, 1], abs=2e-3)
 
 
-def test_a_nef_gets_the_levels_that_developers_use(tmp_path):
-    raw = read_raw(write_nef(tmp_path / "a.nef", exposed(patches(), black=600), orientation=6))
-    assert (raw.levels.black == 600).all()
-    assert raw.levels.white == [15520]
-    assert raw.colour.as_shot == pytest.approx(BALANCE)
-    assert raw.displayed_size == (96, 144)
+@pytest.mark.parametrize(
+    ("write", "black", "white", "shown"),
+    [
+        (write_nef, 600, 15520, (0, 0, 96, 144)),
+        (write_arw, 512, 15360, (12, 12, 72, 120)),
+        (write_cr2, 2048, 15100, (92, 136, 72, 120)),
+    ],
+)
+def test_a_makers_raw_gets_its_levels_balance_and_frame(tmp_path, write, black, white, shown):
+    raw = read_raw(write(tmp_path / "a.raw", exposed(patches(), black=black, white=white), orientation=6))
+    assert (raw.levels.black == black).all()
+    assert raw.levels.white == [white]
+    assert raw.colour.as_shot == pytest.approx(BALANCE, 1e-3)
+    assert raw.crop.moved(raw.active.top, raw.active.left) == shown
+    assert raw.displayed_size == shown[2:]
+    assert np.array_equal(raw.pattern, files.colours(files.RGGB, (2, 2)))
 
 
 def test_white_falls_to_where_a_makers_raw_is_seen_to_clip(tmp_path):
@@ -154,7 +163,7 @@ def test_high_efficiency_nefs_are_refused_by_name(tmp_path):
     assert "High Efficiency" in refusal(path)
 
 
-@pytest.mark.parametrize("write", [write_source, write_nef, write_raf])
+@pytest.mark.parametrize("write", [write_source, write_nef, write_raf, write_cr2])
 @pytest.mark.parametrize("share", [0, 0.001, 0.02, 0.8, 0.999])
 def test_a_truncated_raw_gets_one_line_and_nothing_else(tmp_path, capfd, write, share):
     content = write(tmp_path / "a.raw", COUNTS).read_bytes()

@@ -13,10 +13,9 @@ from tests.imaging.raw.files import (
     exposed,
     patch_centres,
     patches,
-    write_nef,
-    write_rw2,
     write_source,
 )
+from tests.imaging.raw.makers import write_arw, write_cr2, write_nef, write_raf, write_rw2
 from tests.imaging.raw.readers import (
     darktable_picture,
     libraw,
@@ -62,10 +61,21 @@ def test_a_turned_and_cropped_mosaic_whose_active_area_starts_on_an_odd_row(tmp_
     assert mean_difference(develop(source), after) < 0.1
 
 
-def test_a_nef_keeps_its_exposure_and_colours(tmp_path, identity, develop):
-    source = write_nef(tmp_path / "nikon.nef", exposed(patches(192, 288), black=600, white=15520), orientation=8)
+@pytest.mark.parametrize(
+    ("write", "black", "white"), [(write_nef, 600, 15520), (write_arw, 512, 15360), (write_cr2, 2048, 15100)]
+)
+def test_a_makers_raw_keeps_its_exposure_and_colours(tmp_path, identity, develop, write, black, white):
+    counts = exposed(patches(192, 288), black=black, white=white)
+    source = write(tmp_path / f"{write.__name__}.raw", counts, orientation=8)
     after = develop(denoise_raw(source, model=identity))
     assert mean_difference(overlap(develop(source), after), after) < 0.2
+
+
+def test_a_raf_keeps_its_exposure_and_colours(tmp_path, identity, develop):
+    pattern = "RBGBRG/GGRGGB/GGBGGR/BRGRBG/GGBGGR/GGRGGB"  # darktable takes it from its table of cameras.
+    source = write_raf(tmp_path / "x-t2.raf", exposed(patches(192, 900), pattern, black=1024), pattern=pattern)
+    before, after = develop(source), develop(denoise_raw(source, model=identity))
+    assert mean_difference(patch_centres(before), patch_centres(after)) < 0.2
 
 
 def test_x_trans_keeps_its_colours_down_to_black(tmp_path, identity, develop):

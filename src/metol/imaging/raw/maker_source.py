@@ -31,25 +31,29 @@ def read_maker_raw(path: Path, content: bytes, directories: list[Directory], max
     with libraw.opened(content) as decoder:
         check_pixels(path, decoder.sizes.raw_height, decoder.sizes.raw_width, max_pixels)
         libraw.unpack(decoder)
-        raw = describe(path.name, decoder)
+        raw = _describe(path.name, decoder)
     if content.startswith(b"IIU\0"):
         raw = _with_zeros_as_dead_sites(raw)
     return raw
 
 
-def describe(name: str, decoder: Decoder) -> RawPhoto:
+def _describe(name: str, decoder: Decoder) -> RawPhoto:
     sizes = decoder.sizes
-    active = Area(sizes.top_margin, sizes.left_margin, sizes.height, sizes.width)
+    visible = Area(sizes.top_margin, sizes.left_margin, sizes.height, sizes.width)
     # LibRaw gives these sensors the size that they have once turned by 45 degrees.
-    if active.height > sizes.raw_height and active.height == active.width - 1:
+    if visible.height > sizes.raw_height and visible.height == visible.width - 1:
         raise unsupported("Fujifilm Super CCD")
-    active = active.within(sizes.raw_height, sizes.raw_width)
+    visible = visible.within(sizes.raw_height, sizes.raw_width)
     if decoder.num_colors == 1:
         raise unsupported("monochrome")
-    crop = _makers_crop(sizes, active)
-    if decoder.raw_image.ndim == 2 and sizes.crop_width:
-        active, crop = _untrimmed(active, crop, len(_pattern_and_black(decoder, active)[0]))
-    pixels, pattern, black = _mosaic(decoder, active) if decoder.raw_image.ndim == 2 else _stack(decoder)
+    pixels, pattern, black = _mosaic(decoder, visible) if decoder.raw_image.ndim == 2 else _stack(decoder)
+    shown = _makers_crop(sizes, visible, period=len(black))
+    # LibRaw's area can fall short of the maker's, by a row and a column for Canons that its tables lack.
+    active = visible.joined(shown)
+    crop = shown.moved(-active.top, -active.left)
+    growth = visible.top - active.top, visible.left - active.left
+    pattern = None if pattern is None else np.roll(pattern, growth, axis=(0, 1))
+    black = np.roll(black, growth, axis=(0, 1))
     levels = Levels(black, np.full(pixels.shape[2], float(_white_level(decoder))))
     # Highlights turn violet in a developer that takes white to be above the level at which they clipped.
     levels = replace(levels, white=np.minimum(levels.white, seen_saturation(pixels[active.slices], levels)))
@@ -85,17 +89,13 @@ def _is_high_efficiency(content: bytes, directory: Directory) -> bool:
     return is_nikon and content.startswith(_JPEG_XS, directory.integer(Code.STRIP_OFFSETS))
 
 
-def _mosaic(decoder: Decoder, active: Area) -> tuple[NDArray[Any], NDArray[np.uint8], NDArray[np.float64]]:
-    return decoder.raw_image[..., None].copy(), *_pattern_and_black(decoder, active)
-
-
-def _pattern_and_black(decoder: Decoder, active: Area) -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
+def _mosaic(decoder: Decoder, visible: Area) -> tuple[NDArray[Any], NDArray[np.uint8], NDArray[np.float64]]:
     # rawpy's own `raw_pattern` starts in the margin, where LibRaw reads outside its table for X-Trans.
     block = range(_PATTERN_BLOCK)
-    indices = np.array([[decoder.raw_color(active.top + y, active.left + x) for x in block] for y in block])
+    indices = np.array([[decoder.raw_color(visible.top + y, visible.left + x) for x in block] for y in block])
     pattern = colour_pattern(indices, decoder.color_desc.decode(errors="replace"))
     black = np.array(decoder.black_level_per_channel, np.float64)[indices[: len(pattern), : len(pattern), None]]
-    return pattern, black
+    return decoder.raw_image[..., None].copy(), pattern, black
 
 
 def _stack(decoder: Decoder) -> tuple[NDArray[Any], None, NDArray[np.float64]]:
@@ -125,27 +125,23 @@ def _white_level(decoder: Decoder) -> int:
     return limit if largest / 2 < limit < largest * 1.25 else largest
 
 
-def _makers_crop(sizes: Any, active: Area) -> Area:
-    top, left = sizes.crop_top_margin - active.top, sizes.crop_left_margin - active.left
-    if sizes.crop_top_margin == sizes.crop_left_margin == 0 and (top or left):  # The size is known, but not the place.
-        top, left = (active.height - sizes.crop_height) // 2, (active.width - sizes.crop_width) // 2
-    crop = Area(top, left, sizes.crop_height, sizes.crop_width).within(active.height, active.width)
-    is_plausible = 2 * crop.height >= active.height and 2 * crop.width >= active.width
-    return crop if is_plausible else Area(0, 0, active.height, active.width)
+def _makers_crop(sizes: Any, visible: Area, period: int) -> Area:
+    """The maker's frame on the sensor, or all that is visible if the file states none that fits."""
+    top, left, height, width = sizes.crop_top_margin, sizes.crop_left_margin, sizes.crop_height, sizes.crop_width
+    if top == left == 0 and (visible.top or visible.left):  # The size is known, but not the place.
+        top, left = visible.top + (visible.height - height) // 2, visible.left + (visible.width - width) // 2
+    crop = Area(top, left, height, width)
+    is_large = 2 * height >= visible.height and 2 * width >= visible.width
+    if not is_large or crop != crop.within(sizes.raw_height, sizes.raw_width):
+        return visible
+    rows, columns = _trimmed(top, height, period), _trimmed(left, width, period)
+    return Area(top - rows, left - columns, height + rows, width + columns)
 
 
-def _untrimmed(active: Area, crop: Area, period: int) -> tuple[Area, Area]:
-    """LibRaw trims both areas to start on a whole pattern, which turns a maker's 6240×4160 into 6238×4157."""
-
-    def trimmed(start: int, length: int) -> int:
-        missing = -length % _USUAL_SIDE_STEP
-        return missing if missing < period and missing <= start and start % period == 0 else 0
-
-    shown = crop.moved(active.top, active.left)
-    rows, columns = trimmed(shown.top, shown.height), trimmed(shown.left, shown.width)
-    shown = Area(shown.top - rows, shown.left - columns, shown.height + rows, shown.width + columns)
-    top, left = min(active.top, shown.top), min(active.left, shown.left)
-    return Area(top, left, active.bottom - top, active.right - left), shown.moved(-top, -left)
+def _trimmed(start: int, length: int, period: int) -> int:
+    """How much LibRaw has cut off to start on a whole pattern, which turns a maker's 6240×4160 into 6238×4157."""
+    missing = -length % _USUAL_SIDE_STEP
+    return missing if missing < period and missing <= start and start % period == 0 else 0
 
 
 def _colour(decoder: Decoder) -> CameraColour:

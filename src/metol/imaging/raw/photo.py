@@ -52,6 +52,11 @@ class Area(NamedTuple):
     def moved(self, down: int, right: int) -> "Area":
         return Area(self.top + down, self.left + right, self.height, self.width)
 
+    def joined(self, other: "Area") -> "Area":
+        """The least area that holds both."""
+        top, left = min(self.top, other.top), min(self.left, other.left)
+        return Area(top, left, max(self.bottom, other.bottom) - top, max(self.right, other.right) - left)
+
     def within(self, height: int, width: int) -> "Area":
         """The part that lies in a frame of this size."""
         top, left = max(self.top, 0), max(self.left, 0)

@@ -9,10 +9,9 @@ from google.protobuf.message import DecodeError
 from fuzz import driver
 from metol.errors import MetolError
 from metol.graph.specialise import specialise
-from metol.importers.loading import load_model
 from metol.kernels.target import host_target
 from metol.runtime.delegates.native.compiler import compile_graph
-from metol.runtime.image_plan import image_plan
+from metol.runtime.image_plan import ImageSource
 from tests.graph.models import content as from_text
 from tests.runtime.native.checks import build
 from tests.runtime.native.random_graphs import random_graph
@@ -47,10 +46,11 @@ def seeds(folder):
 
 
 def check(content, folder):
-    model = load_model(content)
+    source = ImageSource(content, "model")
+    model = source.model
     with contextlib.suppress(MetolError):
         compile_graph(specialise(model, {}).graph, host_target())
-    image_plan(content, "model", host_target())
+    source.plan(host_target())
 
 
 def mutate(content, chance):

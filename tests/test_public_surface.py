@@ -2,12 +2,9 @@
 
 import inspect
 import re
-import shlex
 from pathlib import Path
 
 import click
-import pytest
-from click.testing import CliRunner
 
 import metol
 from metol.batch.request import Request
@@ -15,7 +12,10 @@ from metol.cli.app import main
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 # Users get these from us and never make one, so their constructors may change.
-ONLY_RETURNED = ("BatchProgress", "BatchReport", "Outcome", "Partition", "Profile", "Selection", "Step", "Timing")
+ONLY_RETURNED = (
+    *("BatchProgress", "BatchReport", "MissingOperatorsError", "Outcome", "Partition"),
+    *("Profile", "Selection", "Step", "TensorInfo", "Timing"),
+)
 PROTOCOLS = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
 
 
@@ -84,59 +84,6 @@ def test_the_surface_is_the_pinned_one():
     pinned, present = set(PINNED.read_text(encoding="utf-8").splitlines()), set(surface())
     assert not sorted(pinned - present), "these were promised, and must keep working"
     assert not sorted(present - pinned), f"these are public now: add them to {PINNED.name}, or make them private"
-
-
-@pytest.mark.parametrize("path", [path for path, command in commands() if not command.hidden])
-def test_help_has_an_example_of_its_own_command(path):
-    result = CliRunner().invoke(main, [*path.split()[1:], "--help"], prog_name="metol")
-    assert result.exit_code == 0
-    examples = re.findall(rf"{path}\b[^)\n]*", result.output.partition("Example")[2])
-    assert examples
-    for example in examples:
-        words = shlex.split(re.split(r"  +|[|>]", example)[0])
-        known = {"--help"}
-        for other, command in commands():
-            if words[: len(other.split())] == other.split():
-                known.update(name for option in command.params for name in (*option.opts, *option.secondary_opts))
-        assert {word.partition("=")[0] for word in words if re.match("--?[a-z]", word)} <= known, example
-
-
-def test_version():
-    assert CliRunner().invoke(main, ["--version"]).output == f"metol, version {metol.__version__}\n"
-
-
-@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
-def test_each_shell_gets_a_completion_script(shell):
-    result = CliRunner().invoke(main, prog_name="metol", env={"_METOL_COMPLETE": f"{shell}_source"})
-    assert result.exit_code == 0 and f"_METOL_COMPLETE={shell}_complete" in result.output
-
-
-def completions(line):
-    words = {"_METOL_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-    return CliRunner().invoke(main, prog_name="metol", env=words).output.split()
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("metol den", "plain,denoise"),
-        ("metol models ins", "plain,install"),
-        ("metol denoise a.jpg --stre", "plain,--strength"),
-        ("metol denoise a.jpg --format j", "plain,jpeg"),
-        ("metol denoise a.jpg --provider nat", "plain,native"),
-        ("metol denoise a.jpg --model net", "file,net"),
-        ("metol models convert net", "file,net"),
-        ("metol denoise pho", "file,pho"),
-        ("metol upscale a.jpg -o res", "file,res"),
-        ("metol mask pho", "file,pho"),
-        ("metol inspect net", "file,net"),
-        ("metol convert net", "file,net"),
-        ("metol models install net", "file,net"),
-        ("metol models pack net", "file,net"),
-    ],
-)
-def test_completion(line, expected):
-    assert completions(line) == [expected]
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from .batch.report import Outcome as Outcome
 from .batch.run import denoise_files as denoise_files
 from .batch.run import upscale_files as upscale_files
 from .errors import Cancelled as Cancelled
-from .errors import DownloadError as DownloadError
 from .errors import MetolError as MetolError
 from .errors import ModelError as ModelError
 from .errors import NotSupported as NotSupported
@@ -23,7 +22,6 @@ from .graph.operators import custom_operator as custom_operator
 from .graph.operators import default_registry as default_registry
 from .runtime.context import Context as Context
 from .runtime.delegate import Delegate as Delegate
-from .runtime.hints import ProviderHints as ProviderHints
 from .runtime.plan import Partition as Partition
 from .runtime.plan import Step as Step
 from .runtime.profiler import Profile as Profile

@@ -39,3 +39,14 @@ class DownloadError(MetolError):
 
 class Cancelled(MetolError):
     """The caller stopped the work."""
+
+
+def cause_of(error: BaseException) -> str:
+    """The end of one of our messages, from an error that was to be expected: the system's words, or its first line."""
+    return getattr(error, "strerror", None) or str(error).strip().partition("\n")[0].rstrip(":") or type(error).__name__
+
+
+def fault_of(error: Exception) -> str:
+    """One line on what other people's code raised, with its kind, since that could be anything."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, MetolError | TimeoutError) else f"{type(error).__name__}: {text}"

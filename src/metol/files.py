@@ -23,20 +23,32 @@ def cache_folder() -> Path:
 
 def _own_folder(under_home: str, platform_folder: str) -> Path:
     if home := os.environ.get("METOL_HOME"):
-        return Path(home).expanduser() / under_home
+        return expand_home(home) / under_home
     import platformdirs
 
     return Path(getattr(platformdirs, platform_folder)("metol", appauthor=False))
 
 
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    # Path.expanduser raises for `~nobody`, which may well be a file's name.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def atomic_write(target: Path) -> Iterator[Path]:
     """Yield a hidden path beside `target` to write to. It becomes `target` only if the block succeeds."""
+    with partial_beside(target) as partial:
+        yield partial
+        partial.replace(target)
+
+
+@contextmanager
+def partial_beside(target: Path) -> Iterator[Path]:
+    """Yield a hidden path in the folder of `target`, and delete whatever is still there at the end."""
     # The target's name is left out, because it may already be as long as the file system allows.
     partial = target.with_name(f".{os.getpid()}-{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
     try:
         yield partial
-        partial.replace(target)
     finally:
         with suppress(OSError):
             partial.unlink()

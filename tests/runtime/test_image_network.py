@@ -1,6 +1,8 @@
 import subprocess
 import sys
 import weakref
+from contextlib import suppress
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -8,7 +10,7 @@ import pytest
 
 import metol
 from benchmarks.networks import Network, ffdnet
-from metol.runtime import image_network
+from metol.importers import loading
 from metol.runtime.agreement import signal_to_error
 from metol.runtime.delegates.native import engine
 from metol.runtime.delegates.native.schedule import plan
@@ -319,14 +321,38 @@ def test_changed_external_weights_are_not_taken_from_the_cache(tmp_path):
     np.testing.assert_array_equal(ImageNetwork(path, name="net").run([image]), image)
 
 
-def test_without_a_jit_the_cpu_provider_takes_over(monkeypatch, caplog):
+@pytest.mark.parametrize("kind", [metol.NotSupported, OSError, ImportError])
+def test_without_a_jit_the_cpu_provider_takes_over_and_says_so_once(kind, monkeypatch, caplog):
     def refuse(target):
-        raise metol.NotSupported("no executable memory")
+        raise kind(f"a {kind.__name__} from LLVM")
 
-    monkeypatch.setattr(image_network, "dispatcher_address", refuse)
-    network = ImageNetwork(model_of(small_unet), name="net")
+    monkeypatch.setattr("metol.runtime.providers.native.dispatcher_address", refuse)
+    _, network = (ImageNetwork(model_of(small_unet), name="net") for _ in range(2))
     assert signal_to_error(network.run([picture(8, 8)]), whole(model_of(small_unet), input=picture(8, 8))) >= 100
-    assert network.provider == "cpu" and "no executable memory" in caplog.text
+    assert network.provider == "cpu" and caplog.text.count("from LLVM") == 1
+
+
+@pytest.mark.parametrize("body", [small_unet, gated, lambda net, x: net.max_pool(x)])
+def test_a_model_is_imported_once_whether_it_streams_or_not_or_is_refused(body, home, monkeypatch):
+    load = Mock(wraps=loading.load_model)
+    monkeypatch.setattr(loading, "load_model", load)
+    with suppress(metol.ModelError):
+        ImageNetwork(model_of(body), name="net")
+    assert load.call_count == 1
+
+
+@pytest.mark.parametrize("provider", ["native", "cpu"])
+@pytest.mark.parametrize("image", ["[1, 3, h, w]", "[n, 3, 32, 32]", "[1, 32, 32, 3]"])
+@pytest.mark.parametrize("level", ["[1, 1, 1, 1]", "[n, 1, 1, 1]", "[1, 1]", "[1]", ""])
+def test_a_noise_level_that_is_one_number(level, image, provider, tmp_path):
+    model = build(f"g (float{image} x, float{level} sigma) => (float{image} y) {{ y = Mul(x, sigma) }}")
+    pixels = picture(40, 70)
+    np.testing.assert_allclose(denoised(model, pixels, tmp_path, sigma=51, provider=provider), pixels / 5, atol=1e-4)
+
+
+def test_a_noise_level_of_any_size_beside_a_fixed_picture(tmp_path):
+    model = build("g (float[1, 3, 32, 32] x, float[1, 1, h, w] sigma) => (y) { y = Mul(x, sigma) }")
+    np.testing.assert_allclose(denoised(model, picture(9, 7), tmp_path, sigma=51), picture(9, 7) / 5, atol=1e-4)
 
 
 RUN = """

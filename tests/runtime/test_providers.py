@@ -7,10 +7,12 @@ from dataclasses import replace
 import pytest
 
 import metol
+from metol.importers.loading import load_model
 from metol.libraries import import_onnxruntime
 from metol.runtime.delegates.execution_providers import provider_options
 from metol.runtime.delegates.onnxruntime import OnnxRuntimeDelegate, Tuning
 from metol.runtime.hints import ProviderHints
+from metol.runtime.imported import Imported
 from metol.runtime.notices import warn_once
 from metol.runtime.providers import choice, installed, probe, table
 from metol.runtime.providers.choice import choose_accelerator
@@ -160,7 +162,7 @@ def test_cpu_only_rules_a_provider_out_but_only_restricts_coreml(machine, monkey
     machine(cuda=GPU, migraphx=GPU, webgpu=GPU, coreml=GPU)
     hints = ProviderHints(cpu_only=frozenset({"cuda", "rocm", "coreml"}), coreml_format="mlprogram")
     assert choose_accelerator("auto", hints) == "webgpu"
-    assert metol.Session(CHAIN, "cuda", hints=hints).provider == "cpu"
+    assert metol.Session(Imported(load_model(CHAIN), "chain", hints), "cuda").provider == "cpu"
     assert "rules out cuda" in caplog.text
 
     monkeypatch.setattr(table.Provider, "suits_this_system", True)

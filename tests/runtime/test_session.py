@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import psutil
 import pytest
 
@@ -86,8 +87,8 @@ def test_inputs_and_outputs_can_be_inspected():
 @PROVIDERS
 def test_a_wrong_feed_is_named_before_any_kernel_runs(feeds, message, provider):
     steps = []
-    with pytest.raises(metol.RunError, match=f"^pair: .*{message}"):
-        metol.Session(PAIR, provider, name="pair").run(feeds, before=steps.append)
+    with pytest.raises(metol.RunError, match=f"^model: .*{message}"):
+        metol.Session(PAIR, provider).run(feeds, before=steps.append)
     assert not steps
 
 
@@ -299,7 +300,6 @@ def test_sessions_share_a_context_and_its_threads():
         assert len(set(threading.enumerate()) - threads) <= 1
         sessions[0].close()
         assert_same(sessions[1].run(feeds), bare(model, feeds))
-        assert context.instruction_set in ("avx512", "avx2", "sse", "neon")
     with pytest.raises(metol.RunError, match="context is closed"):
         sessions[1].run(feeds)
 
@@ -356,10 +356,10 @@ def test_auto_takes_native_for_a_photo_network():
 
 
 def test_without_a_jit_the_cpu_does_the_work_and_says_so_once(monkeypatch, caplog):
-    def refuse(self, context):
+    def refuse(target):
         raise metol.NotSupported("no executable memory in this test")
 
-    monkeypatch.setattr("metol.runtime.delegates.native.NativeDelegate.start", refuse)
+    monkeypatch.setattr("metol.runtime.providers.native.dispatcher_address", refuse)
     model, feeds = mixed_network(), {"input": noise(1, 3, 8, 8)}
     for _ in range(2):
         session = metol.Session(model, "native")
@@ -418,3 +418,16 @@ def test_onnxruntimes_refusal_comes_without_its_cpp():
     with pytest.raises(metol.ModelError, match=r"(?i)opset|operator set") as caught:
         metol.Session(model.SerializeToString(), "cpu")
     assert "::" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: metol.Session(ir.from_proto(onnx.load_from_string(PAIR))), "a path or bytes, not Model"),
+        (lambda: metol.Session(PAIR, context=2), "must be a metol.Context"),
+        (lambda: metol.Context(operators=[]), "must be a metol.OperatorRegistry"),
+    ],
+)
+def test_an_object_of_the_wrong_kind_is_refused(call, message):
+    with pytest.raises(metol.UsageError, match=message):
+        call()

@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from metol import Cancelled, DownloadError, ModelError, SettingsError, UsageError
+from metol.errors import Cancelled, DownloadError, ModelError, SettingsError, UsageError
 from metol.store import transfer
 from metol.store.catalogue import CATALOGUE, Entry
 from metol.store.installing import install_model

@@ -110,5 +110,5 @@ def test_provider_hints_by_stem(tmp_path):
     by_provider = {"directml": "disabled"}
     assert package.hints("model_linear") == ProviderHints(frozenset(), "mlprogram", "all", by_provider)
     assert package.hints("model_bayer") == ProviderHints(
-        frozenset({"coreml", "migraphx"}), "mlprogram", "basic", by_provider | {"cuda": "all"}
+        frozenset({"coreml", "rocm"}), "mlprogram", "basic", by_provider | {"cuda": "all"}
     )

@@ -42,6 +42,12 @@ def test_an_installed_model_and_its_record(frozen):
     assert read_origin(package.path) == Origin()
 
 
+def test_a_damaged_record_is_an_unknown_origin(frozen):
+    folder = resolve_model(None, "denoise").path
+    change(folder / ".origin.json", b'"kind": "file"', b'"kind": []')
+    assert read_origin(folder) == Origin()
+
+
 def test_a_cache_entry(frozen, home):
     assert cache.load("samples", "key") == b"content"
     change(*home.glob("cache/samples/*"), b"cache-1", b"cache-9")

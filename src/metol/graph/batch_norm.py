@@ -38,9 +38,8 @@ def _fold(norm: ir.Node, graph: ir.Graph) -> None:
 
     factor = scale / np.sqrt(variance + norm.attributes.get_float("epsilon", 1e-5))
     if transposed:
-        scaled = weights.reshape(groups, len(weights) // groups, weights.shape[1], -1) * factor.reshape(
-            groups, 1, -1, 1
-        )
+        by_group = weights.reshape(groups, len(weights) // groups, weights.shape[1], -1)
+        scaled = by_group * factor.reshape(groups, 1, -1, 1)
     else:
         scaled = weights.reshape(channels, -1) * factor[:, None]
     folded = {"weights": scaled.reshape(weights.shape), "bias": ((bias[0] if bias else 0) - mean) * factor + shift}

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from metol.errors import RunError
+from metol.errors import RunError, fault_of
 from metol.graph.operators import (
     CustomOperator,
     MissingOperatorsError,
@@ -119,4 +119,4 @@ def _fits(array: Array, dtype: object, shape: tuple[int | None, ...] | None) -> 
 
 
 def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+    return " ".join(str(error).split()) if isinstance(error, ValueError) else fault_of(error)

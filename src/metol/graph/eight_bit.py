@@ -79,7 +79,8 @@ def _quantisation(node: ir.Node | None, operator: str) -> _Coding | None:
         return None
     codes = node.outputs[0] if operator == "QuantizeLinear" else node.inputs[0]
     arrays = [constant_of(value) for value in node.inputs[1:] if value is not None]
-    step, zero, *_ = [array.item() if array is not None and array.size == 1 else None for array in arrays] + [0]
+    numbers = [array.item() if array is not None and array.size == 1 else None for array in arrays]
+    step, zero = numbers[0], numbers[1] if len(numbers) > 1 else 0
     if not step or zero is None or codes is None or codes.dtype not in _BLACK:
         return None
     return _Coding(step, zero - _BLACK[codes.dtype])

@@ -103,9 +103,8 @@ def _make_bounds_scalars(node: ir.Node, graph: ir.Graph) -> None:
     """ONNX Runtime takes a vector of one as a bound while it runs, but refuses it as a constant."""
     for index, value in enumerate(node.inputs):
         if (bound := constant_of(value)) is not None and bound.shape == (1,):
-            node.replace_input_with(
-                index, add_constant(graph, f"{node.outputs[0].name}/bound{index}", bound.reshape(()))
-            )
+            scalar = add_constant(graph, f"{node.outputs[0].name}/bound{index}", bound.reshape(()))
+            node.replace_input_with(index, scalar)
 
 
 def _substitute(old: ir.Value, new: ir.Value, node: ir.Node, graph: ir.Graph) -> None:

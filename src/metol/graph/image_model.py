@@ -12,10 +12,9 @@ from metol.graph import geometry
 from metol.graph.float16 import widen
 from metol.graph.geometry import Geometry
 from metol.graph.layers.operations import Layer, Shape
-from metol.graph.layers.reading import attribute
 from metol.graph.layers.recognition import recognise
 from metol.graph.specialise import specialise
-from metol.graph.values import static_shape
+from metol.graph.values import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, is_transpose, static_shape
 
 # Photo-like, and multiples of every usual alignment. Layers that are the same at both do not depend on the size.
 _TRIAL_SIZES = ((768, 1536), (2304, 768))
@@ -23,7 +22,6 @@ _TRIAL_SIZES = ((768, 1536), (2304, 768))
 _MEASURED_SIZE = (128, 256)
 # For graphs that we cannot read to the end, which often want whole windows or several halvings.
 _CAUTIOUS_ALIGNMENT = 16
-_TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 # Runs the model on inputs of these shapes, and gives its first output's.
 Measure = Callable[[Mapping[str, tuple[int, ...]]], tuple[int, ...]]
@@ -54,12 +52,12 @@ def study(model: ir.Model, measure: Measure | None = None) -> ImageModel:
     declared = [_declared_shape(value) for value in model.graph.inputs]
     if not declared:
         raise ModelError("it is not an image model: it has no inputs")
-    channels_last = declared[0][3] in (1, 3, 4) and declared[0][1] not in (1, 3, 4)
-    declared = [[shape[axis] for axis in _TO_CHANNELS_FIRST] if channels_last else shape for shape in declared]
+    channels_last = is_channels_last(declared[0])
+    declared = [[shape[axis] for axis in TO_CHANNELS_FIRST] if channels_last else shape for shape in declared]
     channels = tuple(shape[1] or (1 if index else 3) for index, shape in enumerate(declared))
     _, _, height, width = declared[0]
     fixed_size = (height or width or 0, width or height or 0) if height or width else None
-    if any(shape[2:] != declared[0][2:] for shape in declared):
+    if any(shape[axis] not in (None, declared[0][axis]) for shape in declared for axis in (2, 3)):
         raise ModelError("it is not an image model: its inputs differ in size")
     sizes = [fixed_size] if fixed_size else _TRIAL_SIZES
     trials = [_try_size(model, channels, size, channels_last) for size in sizes]
@@ -92,6 +90,10 @@ def study(model: ir.Model, measure: Measure | None = None) -> ImageModel:
     return ImageModel(found, trial.layers, trial.inputs, trial.output)
 
 
+def is_channels_last(shape: Sequence[int | None]) -> bool:
+    return shape[3] in (1, 3, 4) and shape[1] not in (1, 3, 4)
+
+
 def _channels_and_scale(
     output: ir.Value, shape: tuple[int, ...] | None, size: tuple[int, int], channels_last: bool
 ) -> tuple[int, int]:
@@ -100,7 +102,7 @@ def _channels_and_scale(
     if shape is None or len(shape) != 4 or shape[0] != 1:
         found = output.shape if shape is None else list(shape)
         raise ModelError(f"it is not an image model: output {output.name!r} has the shape {found}")
-    _, channels, height, width = [shape[axis] for axis in _TO_CHANNELS_FIRST] if channels_last else shape
+    _, channels, height, width = [shape[axis] for axis in TO_CHANNELS_FIRST] if channels_last else shape
     scale = height // size[0]
     if not scale or (height, width) != (scale * size[0], scale * size[1]):
         raise ModelError(f"it turns {size[1]}×{size[0]} pixels into {width}×{height}, which is no whole multiple")
@@ -178,18 +180,14 @@ def _try_size(model: ir.Model, channels: tuple[int, ...], size: tuple[int, int],
     return _Trial(layers, is_complete, shapes, str(output.name), output_shape)
 
 
-def _is_transpose(node: ir.Node, order: tuple[int, ...]) -> bool:
-    return node.op_type == "Transpose" and tuple(attribute(node, "perm", ())) == order
-
-
 def _after_transpose(value: ir.Value) -> ir.Value:
     readers = value.consumers()
-    return readers[0].outputs[0] if len(readers) == 1 and _is_transpose(readers[0], _TO_CHANNELS_FIRST) else value
+    return readers[0].outputs[0] if len(readers) == 1 and is_transpose(readers[0], TO_CHANNELS_FIRST) else value
 
 
 def _before_transpose(value: ir.Value) -> ir.Value:
     node = value.producer()
-    return node.inputs[0] or value if node is not None and _is_transpose(node, _TO_CHANNELS_LAST) else value
+    return node.inputs[0] or value if node is not None and is_transpose(node, TO_CHANNELS_LAST) else value
 
 
 def _same_layers(one: _Trial, other: _Trial) -> bool:

@@ -70,9 +70,8 @@ def _slice(data: Array, starts: Any, ends: Any, axes: Any = None, steps: Any = N
     return data[tuple(index)]
 
 
-def _clip(
-    data: Array, min: Any = None, max: Any = None
-) -> Any:  # The attributes of old operator sets have these names.
+def _clip(data: Array, min: Any = None, max: Any = None) -> Any:
+    """The attributes of old operator sets have these names."""
     return data if min is None and max is None else np.clip(data, min, max)
 
 

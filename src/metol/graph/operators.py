@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from metol.errors import ModelError, UsageError
@@ -63,6 +63,7 @@ class CustomOperator:
     name: str
     compute: Compute
     version: int = 1
+    _: KW_ONLY
     infer: Infer = _like_first_input
     validate: Validate = _accept
 
@@ -134,7 +135,7 @@ def custom_operator(
     """Turn a `compute` function into a `CustomOperator`, and add it to `registry` or else to the default one."""
 
     def decorate(compute: Compute) -> CustomOperator:
-        operator = CustomOperator(domain, name, compute, version, infer, validate)
+        operator = CustomOperator(domain, name, compute, version, infer=infer, validate=validate)
         (default_registry() if registry is None else registry).register(operator)
         return operator
 

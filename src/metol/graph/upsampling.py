@@ -5,7 +5,15 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from metol.graph.values import add_constant, constant_of, is_standard, static_shape
+from metol.graph.values import (
+    TO_CHANNELS_FIRST,
+    TO_CHANNELS_LAST,
+    add_constant,
+    constant_of,
+    is_standard,
+    is_transpose,
+    static_shape,
+)
 
 _FIRST_OPSET_WITH_ROUNDING_MODES = 11
 
@@ -15,7 +23,7 @@ def fuse_upsampling(graph: ir.Graph) -> None:
     if graph.opset_imports.get("", 0) < _FIRST_OPSET_WITH_ROUNDING_MODES:
         return
     for node in graph:
-        if _transposes(node, (0, 3, 1, 2)) and (found := _upsampled(node)):
+        if is_transpose(node, TO_CHANNELS_FIRST) and (found := _upsampled(node)):
             image, factors = found
             old = node.outputs[0]
             new = ir.Value(name=old.name, type=old.type, shape=old.shape)
@@ -24,10 +32,6 @@ def fuse_upsampling(graph: ir.Graph) -> None:
             modes = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
             graph.insert_after(node, ir.node("Resize", [image, region, scales], modes, outputs=[new], name=node.name))
             old.replace_all_uses_with(new, replace_graph_outputs=True)
-
-
-def _transposes(node: ir.Node | None, order: tuple[int, ...]) -> bool:
-    return node is not None and is_standard(node, "Transpose") and tuple(node.attributes.get_ints("perm", ())) == order
 
 
 def _source(node: ir.Node) -> ir.Node | None:
@@ -39,7 +43,7 @@ def _upsampled(last: ir.Node) -> tuple[ir.Value, tuple[int, int]] | None:
     while node is not None and is_standard(node, "Reshape", "Unsqueeze", "Tile"):
         tiles += [node] if node.op_type == "Tile" else []
         node = _source(node)
-    if node is None or not tiles or not _transposes(node, (0, 2, 3, 1)):
+    if node is None or not tiles or not is_transpose(node, TO_CHANNELS_LAST):
         return None
     image = node.inputs[0]
     if image is None or image.dtype != ir.DataType.FLOAT or (shape := static_shape(image)) is None:

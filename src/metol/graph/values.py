@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+TO_CHANNELS_FIRST = (0, 3, 1, 2)
+TO_CHANNELS_LAST = (0, 2, 3, 1)
+
 
 def describe(node: ir.Node) -> str:
     return f"node {node.name!r} ({node.op_type})"
@@ -16,6 +19,10 @@ def describe(node: ir.Node) -> str:
 
 def is_standard(node: ir.Node | None, *operators: str) -> bool:
     return node is not None and node.domain == "" and node.op_type in operators
+
+
+def is_transpose(node: ir.Node, order: tuple[int, ...]) -> bool:
+    return is_standard(node, "Transpose") and tuple(node.attributes.get_ints("perm", ())) == order
 
 
 def dimensions(value: ir.Value) -> tuple[int | None, ...] | None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from metol.errors import ModelError, UsageError
+from metol.errors import ModelError, UsageError, cause_of
 from metol.files import atomic_write
 from metol.graph import limits
 from metol.graph.custom import operator_of
@@ -26,4 +26,4 @@ def convert(source: Path, target: Path, signature: str | None = None) -> None:
         with atomic_write(target) as partial:
             partial.write_bytes(ir.to_proto(model).SerializeToString())
     except (OSError, ValueError) as error:
-        raise ModelError(f"{target}: cannot write the model: {getattr(error, 'strerror', None) or error}") from error
+        raise ModelError(f"{target}: cannot write the model: {cause_of(error)}") from error

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from metol.errors import ModelError, UsageError
+from metol.errors import ModelError, UsageError, cause_of
 from metol.graph.operators import OperatorRegistry
 from metol.graph.preparation import prepare
 from metol.importers.mapping import map_file
@@ -32,10 +32,10 @@ def load_model(
         raise UsageError(f"a model is a path or bytes, not {type(source).__name__}")
     path = Path(source) if isinstance(source, str | PathLike) else None
     try:
-        content = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
+        content = _read(Path(source)) if isinstance(source, str | PathLike) else bytes(source)
         if not len(content):
             raise ModelError("the file is empty")
-        if content[4:8] == IDENTIFIER:
+        if is_tflite(content):
             from metol.importers.tflite.importer import import_tflite
 
             model = import_tflite(content, path, signature, operators, rounds_data)
@@ -50,8 +50,12 @@ def load_model(
     return model
 
 
+def is_tflite(content: mmap.mmap | bytes) -> bool:
+    return content[4:8] == IDENTIFIER
+
+
 def _read(path: Path) -> mmap.mmap | bytes:
     try:
         return map_file(path)
     except (OSError, ValueError) as error:
-        raise ModelError(f"cannot read the model: {getattr(error, 'strerror', None) or error}") from error
+        raise ModelError(f"cannot read the model: {cause_of(error)}") from error

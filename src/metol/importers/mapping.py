@@ -3,7 +3,11 @@
 import mmap
 from pathlib import Path, PureWindowsPath
 
-from metol.errors import ModelError
+from metol.errors import ModelError, cause_of
+
+
+class NeedsItsFolder(ModelError):
+    """A model that was given as bytes keeps some of its data in other files."""
 
 
 def map_file(path: Path) -> mmap.mmap | bytes:
@@ -22,7 +26,7 @@ def map_beside(model_path: Path | None, location: str, user: str) -> mmap.mmap |
     """Map a file of external data, which must be in the model's folder. `user` names the tensor that needs it."""
     needs = f"{user} needs external data from {location!r}"
     if model_path is None:
-        raise ModelError(f"{needs}, so load the model from its path and not from bytes")
+        raise NeedsItsFolder(f"{needs}, so load the model from its path and not from bytes")
     try:
         path = (model_path.parent / location).resolve()
         # In a download cache, the model and its data are both links into one other folder.
@@ -31,4 +35,4 @@ def map_beside(model_path: Path | None, location: str, user: str) -> mmap.mmap |
             raise ModelError(f"{needs}, which is outside the model's folder")
         return map_file(path)
     except (OSError, ValueError, RuntimeError) as error:
-        raise ModelError(f"{needs}: {getattr(error, 'strerror', None) or error}") from error
+        raise ModelError(f"{needs}: {cause_of(error)}") from error

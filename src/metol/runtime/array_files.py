@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from metol.errors import RunError
+from metol.errors import RunError, cause_of
 from metol.files import atomic_write
 
 
@@ -18,7 +18,7 @@ def read_arrays(path: Path) -> np.ndarray[Any, Any] | dict[str, np.ndarray[Any, 
             loaded = np.load(file, allow_pickle=False)
             return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
-        raise RunError(f"{path}: {error.strerror or error}") from error
+        raise RunError(f"{path}: {cause_of(error)}") from error
     except Exception as error:  # Headers, pickles, zip and zlib each have their own kinds.
         cause = "it holds Python objects, or is no NumPy file" if "pickle" in str(error) else error
         raise RunError(f"{path}: cannot read an array: {cause}") from error
@@ -33,7 +33,7 @@ def write_arrays(path: Path, results: Mapping[str, Any]) -> None:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
     except OSError as error:
-        raise RunError(f"{path}: cannot write: {error.strerror or error}") from error
+        raise RunError(f"{path}: cannot write: {cause_of(error)}") from error
 
 
 def flattened(results: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray[Any, Any]]]:

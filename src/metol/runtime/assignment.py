@@ -65,7 +65,8 @@ class Assignment:
             if per_node:
                 owner = {node: share.candidate for share in shares for node in share.nodes}
                 shares = [Share(owner[node], (node,)) for node in self._graph.nodes]
-            if not [share for share in shares if not self._compiles(share)]:
+            declined = [share for share in shares if not self._compiles(share)]
+            if not declined:
                 return [self._stage(share, number) for number, share in enumerate(shares, 1)]
 
     def explain(self, nodes: Iterable[ir.Node]) -> list[str]:
@@ -140,9 +141,8 @@ def make_stage(
     reason = "; ".join(reasons) or "it is the first choice"
     if remark := getattr(runner, "remark", None):
         reason += f"; {remark}"
-    return Stage(
-        Partition(name, delegate.name, operators, reason, getattr(runner, "arena_bytes", None)), runner, *boundary
-    )
+    partition = Partition(name, delegate.name, operators, reason, getattr(runner, "arena_bytes", None))
+    return Stage(partition, runner, *boundary)
 
 
 def _count(nodes: int) -> str:

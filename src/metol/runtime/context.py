@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 from metol.errors import RunError, UsageError
+from metol.graph.operators import OperatorRegistry
 from metol.runtime.arguments import whole_number
 from metol.runtime.cores import MAX_THREADS, checked_affinity, usable_core_count
 from metol.runtime.delegate import Delegate
 from metol.runtime.providers.table import canonical_name
 
 if TYPE_CHECKING:
-    from metol.graph.operators import OperatorRegistry
     from metol.kernels.pool import ThreadPool
 
 
@@ -48,6 +48,8 @@ class Context:
         self._threads = threads or len(self._affinity or ()) or usable_core_count()
         self._takes_whole_machine = threads is None and affinity is None and self._threads == os.cpu_count()
         self._delegates = _checked_delegates(delegates)
+        if not isinstance(operators, OperatorRegistry | None):
+            raise UsageError(f"operators must be a metol.OperatorRegistry, not a {type(operators).__name__}")
         self._operators = operators
         self._device_ids = {
             canonical_name(provider): whole_number(number, f"the device id of {provider}")
@@ -66,13 +68,6 @@ class Context:
     @property
     def threads(self) -> int:
         return self._threads
-
-    @property
-    def instruction_set(self) -> str:
-        """The vector instructions that native kernels use on this CPU: avx512, avx2, sse or neon."""
-        from metol.kernels.target import host_target
-
-        return host_target().name
 
     def close(self) -> None:
         """Refuse new runs, and stop the threads as soon as the runs under way have ended."""

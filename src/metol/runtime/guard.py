@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 import onnx_ir as ir
 
-from metol.errors import Cancelled, MetolError, ModelError, NotSupported
+from metol.errors import Cancelled, ModelError, NotSupported, fault_of
 from metol.runtime.agreement import disagreement, has_non_finite
 from metol.runtime.context import Context
 from metol.runtime.delegate import Delegate, Runner
-from metol.runtime.tensors import describe, fixed_shape, read_only
+from metol.runtime.tensors import fixed_shape, read_only, tensor_info
 from metol.runtime.watchdog import call_within
 
 _Result = TypeVar("_Result")
@@ -35,8 +35,8 @@ def start_guarded(name: str, make: Callable[[], Delegate], context: Context, *, 
         return call_within(context._timeout, start)
     except Exception as error:
         level = logging.INFO if may_decline and isinstance(error, NotSupported) else logging.WARNING
-        _log.log(level, "not using %s, which does not start: %s", name, _cause(error))
-        return _cause(error)
+        _log.log(level, "not using %s, which does not start: %s", name, fault_of(error))
+        return fault_of(error)
 
 
 class Guard(Delegate):
@@ -70,7 +70,7 @@ class Guard(Delegate):
             except NotSupported:
                 raise
             except Exception as error:
-                self.give_up(_cause(error))
+                self.give_up(fault_of(error))
         raise NotSupported(self.failure)
 
 
@@ -79,7 +79,7 @@ class _GuardedRunner:
         self._guard = guard
         self._runner = runner
         self._partition = partition
-        self._outputs = [describe(value) for value in partition.graph.outputs]
+        self._outputs = [tensor_info(value) for value in partition.graph.outputs]
         self._is_comparable = not any(node.op_type in _RANDOM_OPERATORS for node in partition.graph.all_nodes())
         self._is_verified = False
         self._cpu: Runner | None = None
@@ -99,7 +99,7 @@ class _GuardedRunner:
         except Cancelled:
             raise
         except Exception as error:
-            fault = _cause(error)
+            fault = fault_of(error)
         if fault is None and self._is_verified and not any(map(has_non_finite, results)):
             return results
 
@@ -153,8 +153,3 @@ def _as_results(results: Sequence[Any]) -> list[Any]:
 
 def _is_blank(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind == "f" and not value.any()
-
-
-def _cause(error: Exception) -> str:
-    text = " ".join(str(error).split())
-    return text if isinstance(error, MetolError | TimeoutError) else f"{type(error).__name__}: {text}"

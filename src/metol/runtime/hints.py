@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-OPTIMIZATION_LEVELS = ("all", "basic", "disabled")
+OPTIMIZATION_LEVELS: tuple[str, ...] = ("all", "basic", "disabled")
 
 
 @dataclass(frozen=True)

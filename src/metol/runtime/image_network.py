@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,13 +10,14 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from metol.errors import NotSupported, RunError
-from metol.kernels.jit import dispatcher_address
-from metol.kernels.target import Target, host_target
+from metol.kernels.target import host_target
 from metol.runtime.context import Context
 from metol.runtime.delegates.native.engine import Engine, Rows, Sink, Source
 from metol.runtime.hints import ProviderHints
-from metol.runtime.image_plan import image_plan, load_image_model
+from metol.runtime.image_plan import ImageSource
+from metol.runtime.imported import Imported
 from metol.runtime.providers.choice import choose_accelerator
+from metol.runtime.providers.native import native_fault
 from metol.runtime.providers.table import canonical_name
 
 if TYPE_CHECKING:
@@ -40,19 +40,17 @@ class ImageNetwork:
         provider = canonical_name(provider)
         self._name = name
         self._context = Context(threads, device_ids=device_ids)
-        target = None
-        if provider != "cpu" and choose_accelerator(provider, hints, device_ids) is None:
-            target = _working_target()
-            provider = provider if target else "cpu"
-        plan = image_plan(model, name, target)
+        may_stream = provider != "cpu" and choose_accelerator(provider, hints, device_ids) is None
+        source = ImageSource(model, name)
+        plan = source.plan(host_target() if may_stream and not native_fault() else None)
         self.geometry, self._program = plan.geometry, plan.program
         self._latest: tuple[tuple[int, int], Engine] | None = None
         self._session: Session | None = None
         if self._program is None:
             from metol.runtime import session
 
-            graph = load_image_model(model, name)
-            self._session = session.Session(graph, provider, context=self._context, hints=hints, name=name)
+            imported = Imported(source.model, name, hints or ProviderHints())
+            self._session = session.Session(imported, provider, context=self._context)
 
     @property
     def streams(self) -> bool:
@@ -115,12 +113,3 @@ class ImageNetwork:
             raise RunError(f"{self._name}: {error}") from error
         finally:
             self._context._leave()
-
-
-def _working_target() -> Target | None:
-    try:
-        dispatcher_address(host_target())
-    except NotSupported as error:
-        logging.getLogger("metol").warning("native kernels cannot run here, so ONNX Runtime does the work: %s", error)
-        return None
-    return host_target()

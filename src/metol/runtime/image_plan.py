@@ -6,6 +6,7 @@ import functools
 import hashlib
 import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from metol.errors import ModelError, RunError
 from metol.graph.geometry import Geometry
 from metol.kernels.target import Target
 from metol.runtime.delegates.native.program import Program
+from metol.runtime.imported import Imported
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -31,65 +33,78 @@ class ImagePlan:
     program: Program | None  # if the network is local and our kernels cover all of it
 
 
-def image_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePlan:
-    """Without a target there is no program."""
-    content = _content(model)
-    if content is None:
-        return _make_plan(model, name, target)
-    key = f"{hashlib.sha256(content).hexdigest()} {target!r} {_planner_version()}"
-    if (stored := cache.load("plans", key)) is not None:
-        plan: ImagePlan = pickle.loads(stored)
+class ImageSource:
+    """A model's file, which is read at most once, and imported only if there is need."""
+
+    def __init__(self, model: Path | bytes, name: str) -> None:
+        self._model = model
+        self._name = name
+        # None unless these bytes are all of the model, and so can be the key of its plan.
+        self._content = _content(model)
+
+    def plan(self, target: Target | None) -> ImagePlan:
+        """Without a target there is no program."""
+        if self._content is None:
+            return self._make_plan(target)
+        key = f"{hashlib.sha256(self._content).hexdigest()} {target!r} {_planner_version()}"
+        if (stored := cache.load("plans", key)) is not None:
+            plan: ImagePlan = pickle.loads(stored)
+            return plan
+        plan = self._make_plan(target)
+        if self._content is not None:
+            cache.store("plans", key, pickle.dumps(plan, protocol=5), limit_bytes=_CACHE_BYTES)
         return plan
-    try:
-        plan = _make_plan(content, name, target)
-    except ModelError:
-        # It may need files beside it, which the key does not cover.
-        return _make_plan(model, name, target)
-    cache.store("plans", key, pickle.dumps(plan, protocol=5), limit_bytes=_CACHE_BYTES)
-    return plan
 
+    @functools.cached_property
+    def model(self) -> ir.Model:
+        """With float images of one size at all its inputs, and at its output."""
+        import onnx_ir as ir
 
-def load_image_model(model: Path | bytes, name: str) -> ir.Model:
-    import onnx_ir as ir
+        from metol.graph.eight_bit import use_float_images
+        from metol.graph.noise_level import use_level_maps
+        from metol.graph.values import dimensions
 
-    from metol.graph.eight_bit import use_float_images
-    from metol.graph.values import dimensions
-    from metol.importers.loading import load_model
+        model = self._import()
+        for value in model.graph.inputs:
+            # A name used for both sides would allow only square tiles.
+            if (sizes := dimensions(value)) is not None:
+                value.shape = ir.Shape(sizes)
+        use_float_images(model.graph)
+        use_level_maps(model.graph)
+        return model
 
-    # Rounding by the range of the whole input would make a dynamic-range model's result depend on its tiles.
-    loaded = load_model(model, name=name, rounds_data=False)
-    for value in loaded.graph.inputs:
-        # A name used for both sides would allow only square tiles.
-        if (sizes := dimensions(value)) is not None:
-            value.shape = ir.Shape(sizes)
-    use_float_images(loaded.graph)
-    return loaded
+    def _import(self) -> ir.Model:
+        from metol.importers.loading import load_model
+        from metol.importers.mapping import NeedsItsFolder
 
+        # Rounding by the range of the whole input would make a dynamic-range model's result depend on its tiles.
+        load = functools.partial(load_model, name=self._name, rounds_data=False)
+        if self._content is not None:
+            with suppress(NeedsItsFolder):
+                return load(self._content)
+            self._content = None
+        return load(self._model)
 
-def _make_plan(model: Path | bytes, name: str, target: Target | None) -> ImagePlan:
-    from metol.graph.image_model import study
-    from metol.runtime.delegates.native.lowering import lower
-    from metol.runtime.delegates.native.selection import is_supported
+    def _make_plan(self, target: Target | None) -> ImagePlan:
+        from metol.graph.image_model import study
+        from metol.runtime.delegates.native.lowering import lower
+        from metol.runtime.delegates.native.selection import is_supported
 
-    graph = load_image_model(model, name)
-    try:
-        found = study(graph, functools.partial(_output_shape, graph))
-    except ModelError as error:
-        raise ModelError(f"{name}: {error}") from error
-    if target is None or not found.geometry.local or not all(map(is_supported, found.layers)):
-        return ImagePlan(found.geometry, None)
-    return ImagePlan(found.geometry, lower(found.layers, found.inputs, [found.output], target))
+        model = self.model
+        try:
+            found = study(model, self._output_shape)
+        except (ModelError, RunError) as error:
+            raise ModelError(f"{self._name}: {error}") from error
+        if target is None or not found.geometry.local or not all(map(is_supported, found.layers)):
+            return ImagePlan(found.geometry, None)
+        return ImagePlan(found.geometry, lower(found.layers, found.inputs, [found.output], target))
 
+    def _output_shape(self, shapes: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
+        from metol.runtime.session import Session
 
-def _output_shape(model: ir.Model, shapes: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
-    from metol.runtime.session import Session
-
-    try:
-        with Session(model, "cpu", name="a trial run") as session:
+        with Session(Imported(self.model, "a trial run"), "cpu") as session:
             results = session.run({name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
-    except RunError as error:
-        raise ModelError(str(error)) from error
-    return tuple(np.shape(next(iter(results.values()))))
+        return tuple(np.shape(next(iter(results.values()))))
 
 
 def _content(model: Path | bytes) -> bytes | None:

@@ -8,7 +8,7 @@ from functools import partial
 
 import onnx_ir as ir
 
-from metol.errors import NotSupported, ProviderError
+from metol.errors import ProviderError
 from metol.runtime import forks
 from metol.runtime.assignment import Candidate
 from metol.runtime.context import Context
@@ -50,8 +50,7 @@ class Lineup:
             self._ahead.append(Candidate(custom))
         for delegate in context._delegates:
             self._add_delegate(delegate)
-        choice = Choice(provider, tuning.hints, context._device_ids)
-        for accelerator in choice.accelerators:
+        for accelerator in Choice(provider, tuning.hints, context._device_ids).accelerators:
             self._add_accelerator(accelerator)
         self._wants_native = provider == "native" or (provider != "cpu" and _has(model.graph, _CONVOLUTIONS))
         if provider != "cpu" and not self._wants_native:
@@ -143,14 +142,13 @@ class Lineup:
 
 
 def _start_native(context: Context, fuse: bool) -> Delegate | str:
-    try:
-        from metol.runtime.delegates.native import NativeDelegate
+    from metol.runtime.delegates.native import NativeDelegate
+    from metol.runtime.providers.native import native_fault
 
-        delegate = NativeDelegate(fuse=fuse)
-        delegate.start(context)
-    except (NotSupported, ImportError, OSError) as error:
-        warn_once(f"native kernels cannot run here, so ONNX Runtime does the work: {error}")
-        return str(error)
+    if fault := native_fault():
+        return fault
+    delegate = NativeDelegate(fuse=fuse)
+    delegate.start(context)
     return delegate
 
 

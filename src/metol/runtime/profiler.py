@@ -36,7 +36,8 @@ class Profile:
         clock = 0.0
         for (partition, delegate), group in groupby(self.timings, lambda timing: (timing.partition, timing.delegate)):
             timings = list(group)
-            events.append(_event(f"{partition} ({delegate})", "partition", clock, sum(t.seconds for t in timings), 0))
+            seconds = sum(timing.seconds for timing in timings)
+            events.append(_event(f"{partition} ({delegate})", "partition", clock, seconds, 0))
             for timing in timings:
                 events.append(_event(timing.name, timing.operator, clock, timing.seconds, 1))
                 clock += timing.seconds

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,15 +13,15 @@ import numpy as np
 from metol.errors import ModelError, RunError, UsageError
 from metol.runtime import tensors
 from metol.runtime.context import Context
-from metol.runtime.hints import OPTIMIZATION_LEVELS, ProviderHints
+from metol.runtime.half_precision import HalfBoundary, has_half_convolution
+from metol.runtime.hints import OPTIMIZATION_LEVELS
+from metol.runtime.imported import Imported
 from metol.runtime.plan import Callback, Partition, Plan, calling_back
 from metol.runtime.profiler import Profile, profile_plan
 from metol.runtime.providers.table import canonical_name
 from metol.runtime.tensors import TensorInfo
 
 if TYPE_CHECKING:
-    import onnx_ir as ir
-
     from metol.graph.defaults import Defaults
     from metol.runtime.planner import Planner, Shapes
 
@@ -33,16 +34,14 @@ class Session:
         provider: "auto", "native", "cpu" or an accelerator's name.
         threads: CPU threads for one run, if there is no `context`.
         context: Threads, delegates and custom operators, which other sessions may share.
-        optimization: "all", "basic" or "disabled". It overrides `hints`.
+        optimization: "all", "basic" or "disabled". By default, "all".
         dimensions: Sizes for the inputs' symbolic dimensions, such as {"batch": 1}.
         signature: Which of a TFLite model's signatures to run.
-        hints: What the model's manifest says about providers.
-        name: What errors call the model. By default, its path.
     """
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | bytes | ir.Model,
+        model: str | os.PathLike[str] | bytes | Imported,
         provider: str = "auto",
         threads: int | None = None,
         *,
@@ -50,28 +49,26 @@ class Session:
         optimization: str | None = None,
         dimensions: Mapping[str, int] | None = None,
         signature: str | None = None,
-        hints: ProviderHints | None = None,
-        name: str | None = None,
     ) -> None:
         provider = canonical_name(provider)
         if optimization is not None and optimization not in OPTIMIZATION_LEVELS:
             raise UsageError(f"optimization must be one of {', '.join(OPTIMIZATION_LEVELS)}, not {optimization!r}")
         if context is not None and threads is not None:
             raise UsageError("a context has its own thread count: pass threads or context, not both")
-        self._name = name or (os.fspath(model) if isinstance(model, str | os.PathLike) else "model")
+        if not isinstance(context, Context | None):
+            raise UsageError(f"context must be a metol.Context, not a {type(context).__name__}")
         self._owns_context = context is None
         self._context = Context(threads) if context is None else context
         self._planner: Planner | None = None
         self._latest_plan: Plan | None = None
         self._defaults: Defaults | None = None
         self._variants: dict[frozenset[str], Session] = {}
-        self._open_variant = partial(
-            Session, provider=provider, context=self._context, optimization=optimization, hints=hints, name=self._name
-        )
+        self._open_variant = partial(Session, provider=provider, context=self._context, optimization=optimization)
         self._context._enter()
         try:
-            graph = self._load(model, signature)
-            self._prepare(graph, provider, hints or ProviderHints(), optimization, dimensions or {})
+            imported = model if isinstance(model, Imported) else self._import(model, signature)
+            self._name, self._hints = imported.name, imported.hints
+            self._prepare(imported, provider, optimization, dimensions or {})
         except BaseException:
             self.close()
             raise
@@ -112,47 +109,31 @@ class Session:
         """
         if variant := self._variant_for(feeds):
             return variant.run(feeds, out=out, before=before, after=after, per_node=per_node)
-        planner = self._enter()
-        try:
+        with self._in_use() as planner:
             if out is not None:
                 tensors.check_buffers(self._outputs, out)
             values = tensors.checked_feeds(self._inputs, feeds)
             plan = self._latest_plan = planner.plan(self._shapes_of(values), per_node)
             hook = None if before is None and after is None else calling_back(before, after)
-            results = plan.run(self._to_computed_types(values), hook)
-            if self._half_outputs:
-                self._to_callers_types(results, values)
+            results = plan.run(self._half.to_computed(values), hook)
+            self._half.to_callers(results, values)
             if out is not None:
                 tensors.fill_buffers(results, out)
             return results
-        except (RunError, ModelError) as error:
-            raise self._named(error) from error.__cause__
-        finally:
-            self._leave()
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Time each kernel on these feeds, after a warm-up, fused as in `run`."""
         if variant := self._variant_for(feeds):
             return variant.profile(feeds)
-        planner = self._enter()
-        try:
+        with self._in_use() as planner:
             values = tensors.checked_feeds(self._inputs, feeds)
-            return profile_plan(planner.plan(self._shapes_of(values)), self._to_computed_types(values))
-        except (RunError, ModelError) as error:
-            raise self._named(error) from error.__cause__
-        finally:
-            self._leave()
+            return profile_plan(planner.plan(self._shapes_of(values)), self._half.to_computed(values))
 
     def partitions(self, shapes: Mapping[str, Sequence[int]] | None = None) -> tuple[Partition, ...]:
         """Plan for these input shapes, and say which delegate has which nodes. Fixed shapes can be left out."""
-        planner = self._enter()
-        try:
+        with self._in_use() as planner:
             plan = self._latest_plan = planner.plan(tensors.checked_shapes(self._inputs, shapes or {}))
             return tuple(stage.partition for stage in plan.stages)
-        except (RunError, ModelError) as error:
-            raise self._named(error) from error.__cause__
-        finally:
-            self._leave()
 
     def close(self) -> None:
         """Free the model. Runs that are under way finish first; later ones are refused."""
@@ -171,22 +152,14 @@ class Session:
     def __repr__(self) -> str:
         return f"<metol.Session of {self._name} on {self.provider}>"
 
-    def _load(self, model: str | os.PathLike[str] | bytes | ir.Model, signature: str | None) -> ir.Model:
-        import onnx_ir as ir
-
+    def _import(self, source: str | os.PathLike[str] | bytes, signature: str | None) -> Imported:
         from metol.importers.loading import load_model
 
-        if isinstance(model, ir.Model):
-            return model
-        return load_model(model, operators=self._context._operators, signature=signature, name=self._name)
+        name = os.fspath(source) if isinstance(source, str | os.PathLike) else "model"
+        return Imported(load_model(source, operators=self._context._operators, signature=signature, name=name), name)
 
     def _prepare(
-        self,
-        model: ir.Model,
-        provider: str,
-        hints: ProviderHints,
-        optimization: str | None,
-        dimensions: Mapping[str, int],
+        self, imported: Imported, provider: str, optimization: str | None, dimensions: Mapping[str, int]
     ) -> None:
         from metol.graph.defaults import defaults_of
         from metol.graph.float16 import widen
@@ -194,29 +167,21 @@ class Session:
         from metol.runtime.lineup import Lineup
         from metol.runtime.planner import Planner
 
-        declared = tensors.describe_inputs(model)
+        model = imported.model
+        inputs, outputs = (list(map(tensors.tensor_info, side)) for side in (model.graph.inputs, model.graph.outputs))
         self._defaults = defaults_of(model)
-        self._dimensions = dimensions = tensors.checked_dimensions(declared, dimensions)
-        self._inputs = tuple(tensors.with_dimensions(info, dimensions) for info in declared)
-        self._outputs = tuple(tensors.with_dimensions(tensors.describe(v), dimensions) for v in model.graph.outputs)
+        self._dimensions = dimensions = tensors.checked_dimensions(inputs, dimensions)
+        self._inputs = tuple(tensors.with_dimensions(info, dimensions) for info in inputs)
+        self._outputs = tuple(tensors.with_dimensions(info, dimensions) for info in outputs)
         shapes = tuple(map(tensors.fixed_shape, self._inputs))
         is_static = None not in shapes
-
         try:
-            lineup = Lineup(model, provider, self._context, Tuning(hints, optimization, dimensions), is_static)
-        except ModelError as error:
-            raise self._named(error) from None
-        if lineup.starts_with_native and _has_half_convolution(model):
-            model = widen(model)
-        self._half_inputs = {
-            index: computed.dtype
-            for index, (info, computed) in enumerate(zip(declared, tensors.describe_inputs(model), strict=True))
-            if _is_half(info)
-        }
-        self._half_outputs = [info.name for info in self._outputs if _is_half(info)]
-        self._provider = lineup.first_name
-        self._planner = planner = Planner(model, lineup)
-        try:
+            lineup = Lineup(model, provider, self._context, Tuning(self._hints, optimization, dimensions), is_static)
+            if lineup.starts_with_native and has_half_convolution(model):
+                model = widen(model)
+            self._half = HalfBoundary(inputs, outputs, model)
+            self._provider = lineup.first_name
+            self._planner = planner = Planner(model, lineup)
             self._latest_plan = planner.universal_plan() or (planner.plan(shapes) if is_static else None)
         except (RunError, ModelError) as error:
             raise ModelError(f"{self._name}: {error}") from error
@@ -228,53 +193,32 @@ class Session:
             return None
         names, variants = frozenset(name for name in feeds if name in defaults.shapes), self._variants
         if names and names not in variants:
-            try:
+            with self._in_use():
                 model = defaults.model_with_inputs(names, self._context._operators)
-            except ModelError as error:
-                raise self._named(error) from error.__cause__
-            variants[names] = self._open_variant(model, dimensions=self._dimensions)
+            variants[names] = self._open_variant(Imported(model, self._name, self._hints), dimensions=self._dimensions)
         return variants.get(names)
 
-    def _enter(self) -> Planner:
+    @contextmanager
+    def _in_use(self) -> Iterator[Planner]:
+        """Holds the context open, and puts the model's name before any error."""
         planner = self._planner
         if planner is None:
             raise RunError(f"{self._name}: the session is closed")
         self._context._enter()
-        return planner
-
-    def _leave(self) -> None:
-        if self._planner is None:
-            self._forget_latest_plan()
-        self._context._leave()
+        try:
+            yield planner
+        except (RunError, ModelError) as error:
+            error.args = (f"{self._name}: {error}",)
+            raise
+        finally:
+            if self._planner is None:
+                self._forget_latest_plan()
+            self._context._leave()
 
     def _forget_latest_plan(self) -> None:
         if (plan := self._latest_plan) is not None:
             self._provider, self._latest_plan = plan.provider, None
 
-    def _named(self, error: RunError | ModelError) -> Exception:
-        error.args = (f"{self._name}: {error}",)
-        return error
-
     def _shapes_of(self, values: Sequence[Any]) -> Shapes:
         pairs = zip(self._inputs, values, strict=True)
         return tuple([value.shape if info.kind == "tensor" else None for info, value in pairs])
-
-    def _to_computed_types(self, values: list[Any]) -> list[Any]:
-        if not self._half_inputs:
-            return values
-        types = self._half_inputs
-        return [np.asarray(value, types[index]) if index in types else value for index, value in enumerate(values)]
-
-    def _to_callers_types(self, results: dict[str, Any], values: Sequence[Any]) -> None:
-        gave_float32 = any(values[index].dtype == np.float32 for index in self._half_inputs)
-        for name in self._half_outputs:
-            results[name] = np.asarray(results[name], np.float32 if gave_float32 else np.float16)
-
-
-def _is_half(info: TensorInfo) -> bool:
-    return info.kind == "tensor" and info.dtype == np.float16
-
-
-def _has_half_convolution(model: ir.Model) -> bool:
-    convolutions = (node for node in model.graph if node.op_type in ("Conv", "ConvTranspose"))
-    return any(_is_half(tensors.describe(node.outputs[0])) for node in convolutions)

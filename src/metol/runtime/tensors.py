@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 Shape = tuple[int | str | None, ...]
 
+# By the name of the graph library's class, so that this module loads without it.
+_KINDS = {"TensorType": "tensor", "NoneType": "tensor", "SequenceType": "sequence", "OptionalType": "optional"}
+
 
 @dataclass(frozen=True)
 class TensorInfo:
@@ -39,16 +42,11 @@ def format_shape(shape: Sequence[int | str | None] | None) -> str:
     return "[...]" if shape is None else f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
-def describe(value: ir.Value) -> TensorInfo:
-    kinds = {"TensorType": "tensor", "NoneType": "tensor", "SequenceType": "sequence", "OptionalType": "optional"}
-    kind = kinds.get(type(value.type).__name__, "other")
+def tensor_info(value: ir.Value) -> TensorInfo:
+    kind = _KINDS.get(type(value.type).__name__, "other")
     dtype = value.dtype.numpy() if kind != "other" and value.dtype else None
     shape = None if value.shape is None else tuple(map(_size, value.shape))
     return TensorInfo(value.name or "", dtype, shape, kind)
-
-
-def describe_inputs(model: ir.Model) -> list[TensorInfo]:
-    return [describe(value) for value in model.graph.inputs]
 
 
 def _size(dimension: int | ir.SymbolicDim) -> int | str | None:

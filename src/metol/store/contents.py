@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from metol.errors import ModelError
+from metol.errors import ModelError, cause_of
 from metol.store.manifest import MANIFEST_NAME
 
 MAX_UNPACKED_BYTES = 4 << 30
@@ -96,12 +96,8 @@ def _reading(label: str) -> Iterator[None]:
         raise
     except Exception as error:
         # zipfile, tarfile and their three decompressors raise a dozen unrelated types for a damaged file.
-        cause = getattr(error, "strerror", None) or f"the archive is damaged or cut short ({_first_line(error)})"
+        cause = getattr(error, "strerror", None) or f"the archive is damaged or cut short ({cause_of(error)})"
         raise ModelError(f"{label}: {cause}") from None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0].rstrip(":")
 
 
 def _list_members(path: Path, stack: ExitStack) -> Iterator[Member | None]:

@@ -1,10 +1,11 @@
 """What each task needs of a package. A task that is not listed here needs only a graph that loads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from metol.errors import ModelError, RunError
+from metol.runtime.imported import Imported
 from metol.store.package import GRAPH_SUFFIX, Package
 from metol.store.resolve import require_known_backend
 
@@ -44,27 +45,25 @@ def check_contract(package: Package) -> None:
     if task == "mask":
         _check_mask(package)
     elif task in IMAGE_TASKS:
-        for stem, graph in _image_graphs(package).items():
-            _check_image_graph(package, stem, graph)
+        for stem, contract in _image_graphs(package).items():
+            _check_image_graph(package.load(stem), contract, package.manifest.tile_size(stem))
     elif not package.stems:
         raise ModelError(f"{package.label}: the package has no {GRAPH_SUFFIX} file")
     else:
         for stem in package.stems:
-            load_graph(package, stem)
+            package.load(stem)
 
 
 def check_for_darktable(package: Package) -> None:
-    """Check the contract, and then run each image graph on one tile of its stated size, as darktable will."""
-    check_contract(package)
-    if package.manifest.task in IMAGE_TASKS:
-        for stem, graph in _image_graphs(package).items():
-            _run_one_tile(package, stem, graph)
-
-
-def load_graph(package: Package, stem: str) -> "ir.Model":
-    from metol.importers.loading import load_model
-
-    return load_model(package.graph(stem), name=_named(package, stem))
+    """Check the contract, and run each image graph on one tile of its stated size, as darktable will."""
+    if package.manifest.task not in IMAGE_TASKS:
+        check_contract(package)
+        return
+    require_known_backend(package)
+    for stem, contract in _image_graphs(package).items():
+        imported, tile = package.load(stem), package.manifest.tile_size(stem)
+        _check_image_graph(imported, contract, tile)
+        _run_one_tile(imported, contract, tile)
 
 
 def fixed_sides(value: "ir.Value") -> set[int]:
@@ -81,9 +80,8 @@ def _image_graphs(package: Package) -> dict[str, ImageGraph]:
     return present
 
 
-def _check_image_graph(package: Package, stem: str, contract: ImageGraph) -> None:
-    graph = load_graph(package, stem).graph
-    name = _named(package, stem)
+def _check_image_graph(imported: Imported, contract: ImageGraph, tile: int | None) -> None:
+    graph, name = imported.model.graph, imported.name
     if len(graph.inputs) not in (1, 2):
         raise ModelError(f"{name}: has {len(graph.inputs)} inputs, not an image and perhaps a noise level")
     for value, channels in zip(graph.inputs, (contract.channels, 1), strict=False):
@@ -93,7 +91,6 @@ def _check_image_graph(package: Package, stem: str, contract: ImageGraph) -> Non
     sides, result_sides = fixed_sides(source), fixed_sides(result)
     if sides and result_sides and result_sides != {side * contract.scale for side in sides}:
         raise ModelError(f"{name}: turns {source.shape} into {result.shape}, but the scale must be {contract.scale}")
-    tile = package.manifest.tile_size(stem)
     if sides and tile and sides != {tile}:
         raise ModelError(f"{name}: takes {source.shape}, but the manifest's input_sizes says {tile}")
 
@@ -113,22 +110,23 @@ def _check_mask(package: Package) -> None:
     arch = package.manifest.arch
     if arch not in _MASK_DECODER_INPUTS:
         raise ModelError(f'{package.label}: a mask model\'s "arch" is sam2 or segnext, not "{arch}"')
-    encoder_inputs = load_graph(package, "encoder").graph.inputs
+    encoder = package.load("encoder")
+    encoder_inputs = encoder.model.graph.inputs
     if len(encoder_inputs) != 1:
-        raise ModelError(f"{_named(package, 'encoder')}: has {len(encoder_inputs)} inputs, not one image")
-    _require_image(_named(package, "encoder"), encoder_inputs[0], _COLOURS)
+        raise ModelError(f"{encoder.name}: has {len(encoder_inputs)} inputs, not one image")
+    _require_image(encoder.name, encoder_inputs[0], _COLOURS)
     # darktable feeds a decoder by position: the encoder's outputs, then the prompts.
-    prompts = _MASK_DECODER_INPUTS[arch]
-    if len(load_graph(package, "decoder").graph.inputs) <= len(prompts):
-        raise ModelError(f"{_named(package, 'decoder')}: must take the image's features, then {', '.join(prompts)}")
+    decoder, prompts = package.load("decoder"), _MASK_DECODER_INPUTS[arch]
+    if len(decoder.model.graph.inputs) <= len(prompts):
+        raise ModelError(f"{decoder.name}: must take the image's features, then {', '.join(prompts)}")
 
 
-def _run_one_tile(package: Package, stem: str, contract: ImageGraph) -> None:
+def _run_one_tile(imported: Imported, contract: ImageGraph, tile: int | None) -> None:
     import numpy as np
 
     from metol.runtime.session import Session
 
-    name, tile = _named(package, stem), package.manifest.tile_size(stem)
+    name = imported.name
     if tile is None or not SMALLEST_TILE <= tile <= LARGEST_TILE:
         raise ModelError(
             f'{name}: darktable needs "input_sizes" in the attributes, with a tile size '
@@ -136,20 +134,16 @@ def _run_one_tile(package: Package, stem: str, contract: ImageGraph) -> None:
         )
     random = np.random.default_rng(0)
     try:
-        with Session(load_graph(package, stem), provider="cpu", hints=package.hints(stem)) as session:
+        with Session(replace(imported, name=f"{name}: fails on a tile of {tile}"), "cpu") as session:
             feeds = {
                 port.name: random.uniform(0.05, 0.25, (1, channels, tile, tile)).astype(port.dtype)
                 for port, channels in zip(session.inputs, (contract.channels, 1), strict=False)
             }
             result = next(iter(session.run(feeds).values()))
-    except (ModelError, RunError) as error:
-        raise ModelError(f"{name}: fails on a tile of {tile}: {error}") from error
+    except RunError as error:
+        raise ModelError(str(error)) from error
     expected = [1, _COLOURS, tile * contract.scale, tile * contract.scale]
     if list(result.shape) != expected:
         raise ModelError(f"{name}: gives {list(result.shape)} for a tile of {tile}, but must give {expected}")
     if not np.isfinite(result).all():
         raise ModelError(f"{name}: gives values that are not finite")
-
-
-def _named(package: Package, stem: str) -> str:
-    return f"{package.label}: {stem}{GRAPH_SUFFIX}"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.errors import ModelError, UsageError
+from metol.errors import ModelError, UsageError, cause_of
 from metol.extras import how_to_get
 from metol.runtime.agreement import signal_to_error
 from metol.runtime.session import Session
@@ -64,14 +64,14 @@ def _load_network(checkpoint: Path) -> Any:
         import spandrel
     except Exception as error:
         # A torchvision that was built for another torch fails with a RuntimeError.
-        raise ModelError(f"converting needs an extra ({_first_line(error)}); {how_to_get('convert')}") from error
+        raise ModelError(f"converting needs an extra ({cause_of(error)}); {how_to_get('convert')}") from error
     weights = _load_weights(checkpoint)
     try:
         network = spandrel.ModelLoader().load_from_state_dict(spandrel.canonicalize_state_dict(weights))
     except spandrel.UnsupportedModelError:
         raise ModelError(f"{checkpoint}: spandrel does not know this architecture") from None
     except Exception as error:
-        raise ModelError(f"{checkpoint}: the weights do not fit their architecture: {_first_line(error)}") from error
+        raise ModelError(f"{checkpoint}: the weights do not fit their architecture: {cause_of(error)}") from error
     if not isinstance(network, spandrel.ImageModelDescriptor) or network.purpose == "FaceSR":
         raise ModelError(f"{checkpoint}: {network.architecture.name} does not restore whole photos")
     return network.eval()
@@ -118,7 +118,7 @@ def _export(checkpoint: Path, network: Any, tile: int) -> bytes:
                 dynamo=False,
             )
     except Exception as error:
-        raise ModelError(f"{checkpoint}: PyTorch cannot export it: {_first_line(error)}") from error
+        raise ModelError(f"{checkpoint}: PyTorch cannot export it: {cause_of(error)}") from error
     return exported.getvalue()
 
 
@@ -149,7 +149,3 @@ def _test_picture(channels: int, side: int, seed: int) -> NDArray[np.float32]:
     waves = 0.5 + 0.3 * np.sin(rows * speeds[0]) * np.cos(columns * speeds[1])
     picture: NDArray[np.float32] = (waves + random.normal(0, 0.02, waves.shape))[None].astype(np.float32)
     return picture
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

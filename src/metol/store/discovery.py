@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from metol.errors import ModelError
-from metol.files import models_folder
+from metol.errors import ModelError, cause_of
+from metol.files import expand_home, models_folder
 from metol.store.manifest import MANIFEST_NAME, is_valid_id
 from metol.store.package import Package, open_package
 from metol.store.settings import Settings, settings_file
@@ -42,7 +42,7 @@ def scan_models(settings: Settings) -> Scan:
             folders = sorted(folder for folder in root.iterdir() if _is_model_folder(folder))
         except OSError as error:
             if place == "user" or not isinstance(error, FileNotFoundError):
-                scan.problems.append(f"{root}: {error.strerror}")
+                scan.problems.append(f"{root}: {cause_of(error)}")
             continue
         for folder in folders:
             try:
@@ -96,11 +96,6 @@ def search_first(folders: tuple[str, ...]) -> None:
     """Put folders at the head of the search, for this process and those that it starts."""
     absolute = [str(expand_home(folder).absolute()) for folder in folders]
     os.environ[PATH_VARIABLE] = os.pathsep.join([*absolute, os.environ.get(PATH_VARIABLE, "")])
-
-
-def expand_home(path: str | os.PathLike[str]) -> Path:
-    # Path.expanduser raises for `~nobody`, which may well be a file's name.
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _darktable_folders() -> list[Path]:

@@ -8,10 +8,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from metol.errors import DownloadError, ModelError, UsageError
+from metol.files import expand_home
 from metol.store.catalogue import CATALOGUE, DARKTABLE_REPOSITORY, is_outdated
 from metol.store.contents import file_sha256, open_contents
 from metol.store.contracts import check_contract
-from metol.store.discovery import expand_home, find_model, open_installed
+from metol.store.discovery import find_model, open_installed
 from metol.store.origin import Origin, write_origin
 from metol.store.own_folder import staging_folder, swap_in
 from metol.store.package import PACKAGE_SUFFIX, Package, open_package, open_path

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from metol.store.manifest import version_key
 from metol.store.package import Package
@@ -13,11 +13,12 @@ from metol.store.text import parse_json_object
 # Hidden files are never unpacked, so a package cannot bring a record of its own.
 _RECORD_NAME = ".origin.json"
 _FORMAT_VERSION = 1
+_Kind = Literal["repository", "url", "file", "built", "unknown"]
 
 
 @dataclass(frozen=True)
 class Origin:
-    kind: Literal["repository", "url", "file", "built", "unknown"] = "unknown"
+    kind: _Kind = "unknown"
     source: str = ""
     sha256: str = ""
 
@@ -33,7 +34,7 @@ def write_origin(folder: Path, origin: Origin) -> None:
 def read_origin(folder: Path) -> Origin:
     try:
         record = parse_json_object((folder / _RECORD_NAME).read_bytes())
-        if record["version"] == _FORMAT_VERSION:
+        if record["version"] == _FORMAT_VERSION and record["kind"] in get_args(_Kind):
             return Origin(record["kind"], str(record["source"]), str(record["sha256"]))
     except (OSError, ValueError, KeyError):
         pass

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from metol.errors import ModelError
+from metol.errors import ModelError, cause_of
 from metol.files import models_folder
 from metol.store.discovery import PREVIOUS_NAME
 from metol.store.locking import locked
@@ -34,7 +34,7 @@ def staging_folder() -> Iterator[Path]:
                 with suppress(OSError):
                     _tidy(root)
     except OSError as error:
-        raise ModelError(f"{root}: cannot be changed: {error.strerror or error}") from None
+        raise ModelError(f"{root}: cannot be changed: {cause_of(error)}") from None
 
 
 def swap_in(staged: Path, model_id: str) -> Path:

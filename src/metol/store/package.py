@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from metol.errors import ModelError
 from metol.runtime.hints import ProviderHints
+from metol.runtime.imported import Imported
 from metol.store.contents import file_sha256, is_archive, open_contents
 from metol.store.manifest import ANY_TASK, MANIFEST_NAME, Manifest, parse_manifest
 from metol.store.text import MAX_TEXT_BYTES
@@ -17,7 +18,6 @@ PACKAGE_SUFFIX = ".dtmodel"
 
 _Value = TypeVar("_Value")
 _OPTIMIZATION_LEVELS = {"basic": "basic", "disabled": "disabled", "none": "disabled"}
-_PROVIDER_ALIASES = {"rocm": "migraphx"}
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,22 @@ class Package:
             return self._from_archive(name)
         return self.path if self.form == "bare" else self.path / name
 
+    def load(self, stem: str) -> Imported:
+        """The graph, ready for a session."""
+        from metol.importers.loading import load_model
+
+        name = f"{self.label}: {stem}{GRAPH_SUFFIX}"
+        return Imported(load_model(self.graph(stem), name=name), name, self.hints(stem))
+
     def hints(self, stem: str) -> ProviderHints:
         manifest = self.manifest
         levels = {name: _for_stem(level, stem, "") for name, level in manifest.ort_optimization_provider.items()}
         wants_program = _for_stem(manifest.coreml_format, stem, "").lower() == "mlprogram"
         return ProviderHints(
-            cpu_only=frozenset(map(_provider, _for_stem(manifest.cpu_only, stem, []))),
+            cpu_only=frozenset(map(str.lower, _for_stem(manifest.cpu_only, stem, []))),
             coreml_format="mlprogram" if wants_program else "neuralnetwork",
             optimization=_level(_for_stem(manifest.ort_optimization, stem, "all")),
-            optimization_by_provider={_provider(name): _level(level) for name, level in levels.items() if level},
+            optimization_by_provider={name.lower(): _level(level) for name, level in levels.items() if level},
         )
 
     def digest(self) -> str:
@@ -67,7 +74,7 @@ class Package:
 
     def detached(self) -> "Package":
         """A copy that carries its graphs, for a machine that does not have the files."""
-        graphs = {stem: _self_contained(self.graph(stem), self.label) for stem in self.stems or ("",)}
+        graphs = {stem: self_contained(self.graph(stem), self.label) for stem in self.stems or ("",)}
         return _Detached(self.manifest, self.path, self.form, self.label, self.stems, graphs, self.digest())
 
     def _from_archive(self, name: str) -> bytes:
@@ -80,7 +87,7 @@ class Package:
 
             with tempfile.TemporaryDirectory() as folder:
                 contents.copy_to(Path(folder))
-                return _self_contained(Path(folder, name), self.label)
+                return self_contained(Path(folder, name), self.label)
 
 
 @dataclass(frozen=True)
@@ -116,7 +123,7 @@ def open_path(path: Path, task: str = ANY_TASK) -> Package:
     return Package(Manifest(id=path.stem, name=path.name, task=task), path.absolute(), "bare", str(path))
 
 
-def _self_contained(graph: Path | bytes, label: str) -> bytes:
+def self_contained(graph: Path | bytes, label: str) -> bytes:
     """The graph with any weights that it keeps in other files."""
     if isinstance(graph, bytes):
         return graph
@@ -134,10 +141,6 @@ def _self_contained(graph: Path | bytes, label: str) -> bytes:
 
 def _for_stem(value: _Value | Mapping[str, _Value], stem: str, default: _Value) -> _Value:
     return value.get(stem, default) if isinstance(value, Mapping) else value
-
-
-def _provider(name: str) -> str:
-    return _PROVIDER_ALIASES.get(name.lower(), name.lower())
 
 
 def _level(name: str) -> str:

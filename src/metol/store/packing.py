@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metol.errors import ModelError, UsageError
+from metol.errors import ModelError, UsageError, cause_of
 from metol.files import atomic_write
 from metol.store.contents import open_contents
 from metol.store.contracts import IMAGE_TASKS, check_for_darktable, fixed_sides
 from metol.store.manifest import KEYWORDS, MANIFEST_NAME, Manifest, is_valid_id
-from metol.store.package import GRAPH_SUFFIX, PACKAGE_SUFFIX, Package, open_package
+from metol.store.package import GRAPH_SUFFIX, PACKAGE_SUFFIX, Package, open_package, self_contained
 from metol.store.resolve import locate_model
 from metol.store.settings import load_settings
 from metol.store.text import parse_json_object
@@ -82,7 +82,7 @@ def write_package(package: Package, target: Path) -> Path:
                     with archive.open(entry, "w") as file:
                         file.writelines(chunks)
     except OSError as error:
-        raise ModelError(f"{target}: cannot be written: {error.strerror}") from None
+        raise ModelError(f"{target}: cannot be written: {cause_of(error)}") from None
     return target
 
 
@@ -113,16 +113,18 @@ def assembled(
 @contextmanager
 def _wrapped(bare: Package, description: Description) -> Iterator[Package]:
     from metol.graph.image_model import study
-    from metol.importers.loading import load_model
+    from metol.importers.loading import is_tflite, load_model
 
     model = load_model(bare.path, name=bare.label)
-    graph = bare.detached().graph("")
-    assert isinstance(graph, bytes)
-    if graph[4:8] == b"TFL3":
+    graph = self_contained(bare.path, bare.label)
+    if is_tflite(graph):
         raise ModelError(f"{bare.label}: darktable reads only ONNX; run `metol convert` first")
     if description.task is None or description.task not in IMAGE_TASKS:
         raise UsageError(f"{bare.label} has no manifest; say what it does with --task {'|'.join(IMAGE_TASKS)}")
-    geometry = study(model).geometry
+    try:
+        geometry = study(model).geometry
+    except ModelError as error:
+        raise ModelError(f"{bare.label}: {error}") from error
     stem = stem_for(bare.label, description.task, geometry.input_channels[0], geometry.scale)
     usual_tile = IMAGE_TASKS[description.task][stem].usual_tile
     tile = description.tile_size or min(fixed_sides(model.graph.inputs[0]), default=usual_tile)

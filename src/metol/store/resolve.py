@@ -3,8 +3,9 @@
 import os
 
 from metol.errors import ModelError, UsageError
+from metol.files import expand_home
 from metol.store.catalogue import CATALOGUE, default_id, is_outdated
-from metol.store.discovery import Scan, expand_home, find_model, scan_models
+from metol.store.discovery import Scan, find_model, scan_models
 from metol.store.manifest import ANY_TASK, is_valid_id
 from metol.store.package import GRAPH_SUFFIX, PACKAGE_SUFFIX, Package, open_path
 from metol.store.settings import Settings, load_settings, settings_file

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from metol.errors import SettingsError, UsageError
+from metol.errors import SettingsError, UsageError, cause_of
 from metol.files import config_folder
 from metol.runtime.cores import MAX_THREADS
 from metol.store.manifest import is_valid_id
@@ -72,7 +72,7 @@ def read_settings_text() -> str:
     except (FileNotFoundError, NotADirectoryError):
         return ""
     except OSError as error:
-        raise SettingsError(f"{path}: {error.strerror}") from None
+        raise SettingsError(f"{path}: {cause_of(error)}") from None
     except ValueError as error:
         raise SettingsError(f"{path}: {error}") from None
 

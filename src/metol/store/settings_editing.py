@@ -8,7 +8,7 @@ import tomlkit
 from filelock import FileLock
 from tomlkit.exceptions import TOMLKitError
 
-from metol.errors import SettingsError, UsageError
+from metol.errors import SettingsError, UsageError, cause_of
 from metol.files import atomic_write
 from metol.runtime.providers.table import canonical_name
 from metol.store.settings import (
@@ -98,4 +98,4 @@ def _editing() -> Iterator[Any]:
             with atomic_write(path) as partial:
                 partial.write_text(tomlkit.dumps(document), encoding="utf-8")
     except OSError as error:
-        raise SettingsError(f"{path}: cannot be written: {error.strerror}") from None
+        raise SettingsError(f"{path}: cannot be written: {cause_of(error)}") from None

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import httpx
 
 from metol import __version__
-from metol.errors import DownloadError
+from metol.errors import DownloadError, cause_of
 from metol.files import cache_folder
 from metol.store.contents import MAX_UNPACKED_BYTES, file_sha256
 from metol.store.locking import locked
@@ -75,7 +75,7 @@ def downloaded(url: str, sha256: str, progress: ByteProgress = no_progress) -> I
             finally:
                 part.unlink(missing_ok=True)
     except OSError as error:
-        raise DownloadError(f"{part.parent}: cannot hold the download: {error.strerror}") from None
+        raise DownloadError(f"{part.parent}: cannot hold the download: {cause_of(error)}") from None
 
 
 def without_secrets(url: str) -> str:

@@ -9,9 +9,9 @@ import pytest
 from metol.graph.specialise import specialise
 from metol.importers.loading import load_model
 from metol.importers.tflite.builtins import LOWERINGS
-from metol.importers.tflite.table import operator_table
 from tests.importers.tflite.cases import CASES
 from tests.importers.tflite.files import Operator, Tensor, assert_agrees, assert_same, options, run_onnxruntime, write
+from tests.importers.tflite.table import operator_table
 
 TESTED_ELSEWHERE = {
     "test_control_flow.py": {"IF", "WHILE", "STABLEHLO_COMPOSITE"},

@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
-from metol.errors import ModelError
+from metol.errors import ModelError, cause_of
 from metol.graph import limits
 from metol.graph.defaults import note_defaults
 from metol.graph.naming import name_uniquely
@@ -70,7 +70,7 @@ def _deserialise(proto: onnx.ModelProto) -> ir.Model:
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
-        raise ModelError(f"it is not a valid ONNX model: {str(cause).partition(chr(10))[0][:200]}") from error
+        raise ModelError(f"it is not a valid ONNX model: {cause_of(cause)[:200]}") from error
     return model
 
 

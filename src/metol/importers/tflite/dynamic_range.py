@@ -17,7 +17,7 @@ _STEPS = 255
 def round_data(emit: Builder, op: Operation, data: ir.Value, axes: Sequence[int], index: int = 0) -> ir.Value:
     """`data` is input `index`, and the weights are input 1. Each slice along `axes` gets a range of its own."""
     is_mixed = op.slot(1).quantisation is not None and not op.tensor(index).dtype.is_integer()
-    if not (is_mixed and op.scope.context.rounds_data):
+    if not (is_mixed and op.scope.shared.rounds_data):
         return data
     highest, lowest = emit("Max", emit("ReduceMax", data, axes), 0), emit("Min", emit("ReduceMin", data, axes), 0)
     step = emit("Max", emit("Div", emit("Sub", highest, lowest), _STEPS), np.finfo(np.float32).tiny)

@@ -16,7 +16,7 @@ from metol.importers.tflite.constants import Constants, held_type
 from metol.importers.tflite.custom import lower_custom
 from metol.importers.tflite.operation import Lowering
 from metol.importers.tflite.reader import Operator, Signature, Subgraph, TfliteFile, pick
-from metol.importers.tflite.scope import Context, Scope
+from metol.importers.tflite.scope import Scope, Shared
 
 _IR_VERSION = 10
 
@@ -34,13 +34,13 @@ def import_tflite(
     lowerings = {operator: found for operator in operators if (found := _find_lowering(registry, operator))}
     if missing := [operator.name for operator in operators if operator not in lowerings]:
         raise missing_operators_error(missing)
-    context = Context(file, Constants(file), lowerings, rounds_data)
+    shared = Shared(file, Constants(file), lowerings, rounds_data)
     try:
         with np.errstate(all="ignore"):
-            _lower_entry(context, entry)
+            _lower_entry(shared, entry)
     except ValueError as error:
         raise ModelError(str(error)) from error
-    return ir.Model(context.emit.main, ir_version=_IR_VERSION, producer_name="metol", producer_version=__version__)
+    return ir.Model(shared.emit.main, ir_version=_IR_VERSION, producer_name="metol", producer_version=__version__)
 
 
 def _entry(file: TfliteFile, key: str | None) -> Signature:
@@ -73,8 +73,8 @@ def _find_lowering(registry: OperatorRegistry | None, operator: Operator) -> Low
     return partial(lower_custom, custom) if custom else None
 
 
-def _lower_entry(context: Context, entry: Signature) -> None:
-    emit = context.emit
+def _lower_entry(shared: Shared, entry: Signature) -> None:
+    emit = shared.emit
     input_names = [emit.names.claim(name or tensor.name) for name, tensor in entry.inputs]
     parameters = {}
     for name, (_, tensor) in zip(input_names, entry.inputs, strict=True):
@@ -87,6 +87,6 @@ def _lower_entry(context: Context, entry: Signature) -> None:
     output_names = [emit.names.claim(name or tensor.name) for name, tensor in entry.outputs]
     outputs = [tensor for _, tensor in entry.outputs]
     subgraph = Subgraph(entry.subgraph.tensors, list(parameters), outputs, entry.subgraph.operators)
-    emit.results(Scope(context, subgraph).call(list(parameters.values())))
+    emit.results(Scope(shared, subgraph).call(list(parameters.values())))
     for name, value in zip(output_names, emit.main.outputs, strict=True):
         value.name = name

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx_ir as ir
 
-from metol.graph.values import Array, constant_of, dimensions
+from metol.graph.values import TO_CHANNELS_FIRST, Array, constant_of, dimensions
 from metol.importers.tflite.builder import Builder, rank_of
 from metol.importers.tflite.constants import Quantisation, held_type
 from metol.importers.tflite.reader import Operator, Tensor
-from metol.importers.tflite.slots import TO_CHANNELS_FIRST, Slot, dequantise, slot_of_real, slot_of_stored
+from metol.importers.tflite.slots import Slot, dequantise, slot_of_real, slot_of_stored
 
 if TYPE_CHECKING:
     from metol.importers.tflite.scope import Scope
@@ -37,9 +37,8 @@ def builtin(*names: str) -> Callable[[Lowering], Lowering]:
 def activate(emit: Builder, value: ir.Value, activation: int) -> ir.Value:
     if activation in _CLAMPS:
         low, high = _CLAMPS[activation]
-        return (
-            emit("Relu", value) if high is None and value.dtype == ir.DataType.FLOAT else emit("Clip", value, low, high)
-        )
+        is_relu = high is None and value.dtype == ir.DataType.FLOAT
+        return emit("Relu", value) if is_relu else emit("Clip", value, low, high)
     if activation not in (0, _TANH):
         raise ValueError(f"the activation with code {activation} is not supported")
     return emit("Tanh", value) if activation else value
@@ -145,11 +144,9 @@ class Operation:
 
     def rounded_like(self, value: ir.Value, quantisation: Quantisation | None) -> ir.Value:
         """Real values, rounded to the steps of a quantised tensor if there is one."""
-        return (
-            value
-            if quantisation is None
-            else slot_of_real(self._emit, value, quantisation, False).real(self._emit, False)
-        )
+        if quantisation is None:
+            return value
+        return slot_of_real(self._emit, value, quantisation, False).real(self._emit, False)
 
     def output_quantisation(self, index: int = 0) -> Quantisation | None:
         tensor = self.operator.outputs[index]

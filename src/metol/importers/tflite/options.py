@@ -74,6 +74,12 @@ def _flatten(decoded: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any
             yield f"{prefix}{name}", value
 
 
+def _as_vector(item: Any) -> Any:
+    if item.IsVector:
+        return item.AsVector
+    return item.AsTypedVector if item.IsTypedVector else item.AsFixedTypedVector
+
+
 class _Decoder:
     """The library's own decoder would follow offsets that loop, or believe any length."""
 
@@ -86,13 +92,7 @@ class _Decoder:
             pairs = ((keys[index], values[index]) for index in self._indices(values, depth))
             return {self.decode(key, depth + 1): self.decode(value, depth + 1) for key, value in pairs}
         if item.IsVector or item.IsTypedVector or item.IsFixedTypedVector:
-            vector = (
-                item.AsVector
-                if item.IsVector
-                else item.AsTypedVector
-                if item.IsTypedVector
-                else item.AsFixedTypedVector
-            )
+            vector = _as_vector(item)
             return [self.decode(vector[index], depth + 1) for index in self._indices(vector, depth)]
         value = item.Value
         if isinstance(value, str | bytes | bytearray):

@@ -96,9 +96,9 @@ class TfliteFile:
     def _bytes(self, table: Table, slot: int, offset_slot: int) -> Array:
         """Large data lies after the flatbuffer, at an offset from the file's start; 1 is a placeholder."""
         offset, size = table.scalar(offset_slot, "Q"), table.scalar(offset_slot + 1, "Q")
-        return (
-            np.frombuffer(self._flatbuffer.bytes_at(offset, size), np.uint8) if offset > 1 else table.array(slot, "B")
-        )
+        if offset > 1:
+            return np.frombuffer(self._flatbuffer.bytes_at(offset, size), np.uint8)
+        return table.array(slot, "B")
 
     def _subgraph(self, table: Table) -> Subgraph:
         self._operator_count += len(table.array(3, "I"))
@@ -164,11 +164,8 @@ class TfliteFile:
     def _signature(self, table: Table) -> Signature:
         user = f"signature {table.text(2)!r}"
         subgraph = pick(self.subgraphs, table.scalar(4, "I"), "subgraph", user)
-        inputs, outputs = (
-            [
-                (entry.text(0), pick(subgraph.tensors, entry.scalar(1, "I"), "tensor", user))
-                for entry in table.tables(slot)
-            ]
-            for slot in (0, 1)
-        )
-        return Signature(subgraph, inputs, outputs)
+
+        def named(entry: Table) -> tuple[str, Tensor]:
+            return entry.text(0), pick(subgraph.tensors, entry.scalar(1, "I"), "tensor", user)
+
+        return Signature(subgraph, list(map(named, table.tables(0))), list(map(named, table.tables(1))))

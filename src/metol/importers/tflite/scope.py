@@ -7,12 +7,12 @@ import onnx_ir as ir
 
 from metol.errors import ModelError
 from metol.graph import limits
-from metol.graph.values import dimensions
+from metol.graph.values import TO_CHANNELS_FIRST, dimensions
 from metol.importers.tflite.builder import Builder
 from metol.importers.tflite.constants import Constants, Quantisation, held_type
 from metol.importers.tflite.operation import Lowering, Operation
 from metol.importers.tflite.reader import Operator, Subgraph, Tensor, TfliteFile, pick
-from metol.importers.tflite.slots import TO_CHANNELS_FIRST, Slot, slot_of_stored
+from metol.importers.tflite.slots import Slot, slot_of_stored
 
 _MAX_LABEL_LENGTH = 80
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "Convolution2DTransposeBias")
@@ -21,7 +21,7 @@ _MOVE_COMPLEX = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "SLICE", "STRIDED_SLICE", 
 
 
 @dataclass
-class Context:
+class Shared:
     """What all subgraphs of one import share."""
 
     file: TfliteFile
@@ -32,18 +32,18 @@ class Context:
 
 
 class Scope:
-    def __init__(self, context: Context, subgraph: Subgraph, depth: int = 0) -> None:
+    def __init__(self, shared: Shared, subgraph: Subgraph, depth: int = 0) -> None:
         if depth > limits.MAX_NESTING:
             raise ModelError(f"its subgraphs call each other in a cycle, or nest more than {limits.MAX_NESTING} deep")
-        self.context = context
-        self.emit = context.emit
+        self.shared = shared
+        self.emit = shared.emit
         self.subgraph = subgraph
         self._depth = depth
         self._slots: dict[Tensor, Slot] = {}
         self._assigned: set[Tensor] = set()
 
     def inner(self, index: int) -> "Scope":
-        return Scope(self.context, pick(self.context.file.subgraphs, index, "subgraph", "an operator"), self._depth + 1)
+        return Scope(self.shared, pick(self.shared.file.subgraphs, index, "subgraph", "an operator"), self._depth + 1)
 
     def call(self, arguments: Sequence[ir.Value]) -> list[ir.Value]:
         """Emit the subgraph, from the stored values of its inputs to those of its outputs."""
@@ -66,7 +66,7 @@ class Scope:
         return results
 
     def quantisation(self, tensor: Tensor) -> Quantisation | None:
-        return self.context.constants.quantisation(tensor, self.subgraph)
+        return self.shared.constants.quantisation(tensor, self.subgraph)
 
     def slot(self, tensor: Tensor) -> Slot:
         if tensor not in self._slots:
@@ -86,7 +86,7 @@ class Scope:
         if tensor.is_variable:
             return Slot(self.emit.full(tensor.shape, 0, ir.DataType.FLOAT))
         if tensor.data.size or tensor.sparsity is not None or 0 in tensor.shape:
-            return Slot(self.emit.constant(self.context.constants.array(tensor)), self.quantisation(tensor))
+            return Slot(self.emit.constant(self.shared.constants.array(tensor)), self.quantisation(tensor))
         if any(tensor in operator.outputs for operator in self.subgraph.operators):
             raise ValueError(f"{tensor.name!r} is read before it is written: there is a cycle, or the order is wrong")
         raise ValueError(f"nothing produces the tensor {tensor.name!r}")
@@ -107,7 +107,7 @@ class Scope:
             raise ModelError(f"{where}, which gives {operator.outputs[0].name!r}: {error}") from error
 
     def _lower(self, operator: Operator) -> None:
-        operation, lowering = Operation(operator, self), self.context.lowerings[operator]
+        operation, lowering = Operation(operator, self), self.shared.lowerings[operator]
         complex_inputs = [index for index, slot in enumerate(operation.slots) if slot and slot.imaginary]
         if complex_inputs and (complex_inputs != [0] or operator.name not in _READ_COMPLEX + _MOVE_COMPLEX):
             raise ValueError("complex inputs are not supported")

@@ -9,12 +9,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import onnx_ir as ir
 
-from metol.graph.values import constant_of, dimensions
+from metol.graph.values import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, constant_of, dimensions
 from metol.importers.tflite.builder import Builder, dtype_of, rank_of
 from metol.importers.tflite.constants import Quantisation
-
-TO_CHANNELS_FIRST = (0, 3, 1, 2)
-TO_CHANNELS_LAST = (0, 2, 3, 1)
 
 # ONNX Runtime has few kernels for these, so they are computed in the wider type and narrowed again.
 _COMPUTED_AS = {

@@ -61,7 +61,7 @@ def provider_options(provider: Provider, hints: ProviderHints) -> dict[str, str]
             folder.mkdir(parents=True, exist_ok=True)
         except OSError:
             options = {name: value for name, value in options.items() if "cache" not in name}
-    coreml_format = "MLProgram" if hints.coreml_format.lower() == "mlprogram" else "NeuralNetwork"
+    coreml_format = "MLProgram" if hints.coreml_format == "mlprogram" else "NeuralNetwork"
     return {name: value.format(cache=folder, coreml_format=coreml_format) for name, value in options.items()}
 
 

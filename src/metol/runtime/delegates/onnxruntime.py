@@ -49,9 +49,8 @@ class Tuning:
 
     def level(self, provider: Provider) -> str:
         by_provider = self.hints.optimization_by_provider
-        names = [name for name in (provider.name, *provider.aliases) if name in by_provider]
-        level = self.optimization or (by_provider[names[0]] if names else self.hints.optimization)
-        return level if level in OPTIMIZATION_LEVELS else "all"
+        names = [name for name in provider.spellings if name in by_provider]
+        return self.optimization or (by_provider[names[0]] if names else self.hints.optimization)
 
 
 class OnnxRuntimeDelegate(Delegate):
@@ -99,10 +98,12 @@ class OnnxRuntimeDelegate(Delegate):
 
     def open(self, model: Serialised, profile_prefix: Path | None = None) -> Any:
         """An ONNX Runtime session. Its optimiser rejects some valid graphs, so lower levels are tried too."""
-        first = OPTIMIZATION_LEVELS.index(self._tuning.level(self._provider))
-        last = 2 if self._provider is CPU else max(first, 1)
+        wanted = self._tuning.level(self._provider)
+        levels = OPTIMIZATION_LEVELS[OPTIMIZATION_LEVELS.index(wanted) :]
+        if self._provider is not CPU and wanted != "disabled":
+            levels = levels[:-1]  # The CPU takes over instead.
         errors = []
-        for level in OPTIMIZATION_LEVELS[first : last + 1]:
+        for level in levels:
             try:
                 return never_free_in_child(self._open_at(level, model, profile_prefix))
             except Exception as error:  # ONNX Runtime's errors have no common base.

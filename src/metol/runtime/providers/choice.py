@@ -79,7 +79,7 @@ class Choice:
 
 
 def is_cpu_only(provider: Provider, hints: ProviderHints) -> bool:
-    return not hints.cpu_only.isdisjoint((provider.name, provider.title.lower(), *provider.aliases))
+    return not hints.cpu_only.isdisjoint(provider.spellings)
 
 
 def choose_accelerator(

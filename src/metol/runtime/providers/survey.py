@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from metol.errors import NotSupported, ProviderError
+from metol.errors import ProviderError
+from metol.kernels.target import host_target
 from metol.libraries import import_onnxruntime
 from metol.runtime.providers.installed import install_commands, is_installed
+from metol.runtime.providers.native import native_fault
 from metol.runtime.providers.probe import probe
 from metol.runtime.providers.table import ACCELERATORS, CPU, Provider, device_id, third_party_providers
 
@@ -28,16 +30,8 @@ def survey(device_ids: Mapping[str, int], *, refresh: bool = False) -> list[Stat
 
 
 def _native() -> Status:
-    from metol.runtime.context import Context
-    from metol.runtime.delegates.native import NativeDelegate
-
-    title = "Metol's CPU kernels"
-    with Context() as context:
-        try:
-            NativeDelegate().start(context)
-        except NotSupported as error:
-            return Status("native", title, "fails", str(error))
-        return Status("native", title, "works", context.instruction_set)
+    fault = native_fault(warns=False)
+    return Status("native", "Metol's CPU kernels", "fails" if fault else "works", fault or host_target().name)
 
 
 def _cpu() -> Status:

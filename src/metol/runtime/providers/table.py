@@ -42,6 +42,11 @@ class Provider:
     delegate: str | None = None
 
     @property
+    def spellings(self) -> tuple[str, ...]:
+        """What users and manifests may call it, in lower case."""
+        return (self.name, self.title.lower(), *self.aliases)
+
+    @property
     def suits_this_system(self) -> bool:
         return sys.platform in self.platforms
 
@@ -51,9 +56,8 @@ class Provider:
 
     @property
     def may_have_hardware(self) -> bool:
-        return (
-            sys.platform != "linux" or not self.device_files or any(Path(file).exists() for file in self.device_files)
-        )
+        can_tell = sys.platform == "linux" and self.device_files
+        return not can_tell or any(Path(file).exists() for file in self.device_files)
 
 
 CPU = Provider("cpu", "ONNX Runtime CPU", _DESKTOPS, ("onnxruntime",), "CPUExecutionProvider")
@@ -171,7 +175,7 @@ def canonical_name(text: str) -> str:
     if wanted in PROVIDER_NAMES:
         return wanted
     for provider in (*ACCELERATORS, *third_party_providers()):
-        if wanted in (provider.name, provider.title.lower(), *provider.aliases):
+        if wanted in provider.spellings:
             return provider.name
     known = (*PROVIDER_NAMES, *(provider.name for provider in third_party_providers()))
     raise UsageError(f"unknown provider {text!r}; the known ones are {', '.join(known)}")

@@ -8,7 +8,7 @@ from dataclasses import asdict
 import numpy as np
 import onnx_ir as ir
 
-from metol.errors import MetolError
+from metol.errors import fault_of
 from metol.runtime.agreement import disagreement
 from metol.runtime.context import Context
 from metol.runtime.delegates.onnxruntime import OnnxRuntimeDelegate, Tuning
@@ -60,8 +60,7 @@ def main(name: str, device: str) -> None:
     try:
         result = try_provider(find_accelerator(name), int(device))
     except Exception as error:
-        cause = str(error) if isinstance(error, MetolError) else f"{type(error).__name__}: {error}"
-        result = ProbeResult(False, " ".join(cause.split()))
+        result = ProbeResult(False, fault_of(error))
     print(f"\n{ANSWER_MARK}{json.dumps(asdict(result))}", flush=True)
     os._exit(0)  # A driver that hangs while it unloads must not cost the whole time limit.
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from metol.errors import DownloadError, MetolError
+from metol.errors import DownloadError, MetolError, cause_of
 from metol.store.contents import file_sha256
 from metol.store.transfer import ByteProgress, no_progress
 
@@ -36,8 +36,7 @@ def _download(progress: ByteProgress, afresh: bool) -> Path:
     except MetolError:
         raise
     except Exception as error:  # Its HTTP clients' errors have no common base.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise DownloadError(f"{REPOSITORY}: cannot be fetched from Hugging Face: {cause}") from error
+        raise DownloadError(f"{REPOSITORY}: cannot be fetched from Hugging Face: {cause_of(error)}") from error
     return Path(path)
 
 

@@ -108,13 +108,8 @@ class MaskModel:
             self._require_open()
             if stem not in self._sessions:
                 # A decoder is small and its input grows with every click, which would make an accelerator compile anew.
-                self._sessions[stem] = Session(
-                    self.package.graph(stem),
-                    self._requested if stem == "encoder" else "cpu",
-                    context=self._context,
-                    hints=self.package.hints(stem),
-                    name=f"{self.package.label}: {stem}.onnx",
-                )
+                provider = self._requested if stem == "encoder" else "cpu"
+                self._sessions[stem] = Session(self.package.load(stem), provider, context=self._context)
             return self._sessions[stem]
 
 

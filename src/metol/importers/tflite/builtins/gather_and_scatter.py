@@ -34,11 +34,8 @@ def _gather(emit: Builder, op: Operation) -> None:
     moved = emit.transpose(data, [*range(batch), axis, *range(batch, axis), *range(axis + 1, rank_of(data))])
     result = emit("GatherND", moved, emit("Unsqueeze", indices, [-1]), batch_dims=batch)
     middle, end = batch + picked, batch + picked + between
-    op.output(
-        emit.transpose(
-            result, [*range(batch), *range(middle, end), *range(batch, middle), *range(end, rank_of(result))]
-        )
-    )
+    order = [*range(batch), *range(middle, end), *range(batch, middle), *range(end, rank_of(result))]
+    op.output(emit.transpose(result, order))
 
 
 @builtin("EMBEDDING_LOOKUP")

@@ -3,10 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
-from metol.graph.values import constant_of
+from metol.graph.values import TO_CHANNELS_LAST, constant_of
 from metol.importers.tflite.builder import END, Builder, rank_of
 from metol.importers.tflite.operation import Operation, builtin
-from metol.importers.tflite.slots import TO_CHANNELS_LAST
 
 
 @builtin("SHAPE")
@@ -61,9 +60,8 @@ def _transpose(emit: Builder, op: Operation) -> None:
 def _concatenate(emit: Builder, op: Operation) -> None:
     op.follow_layout()
     parts = op.inputs()
-    op.output(
-        emit("Concat", *parts, axis=op.axis(op.options["axis"], rank_of(parts[0]))), activation=op.options["activation"]
-    )
+    axis = op.axis(op.options["axis"], rank_of(parts[0]))
+    op.output(emit("Concat", *parts, axis=axis), activation=op.options["activation"])
 
 
 @builtin("PACK")

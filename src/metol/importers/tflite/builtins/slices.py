@@ -88,9 +88,8 @@ def _split_unevenly(emit: Builder, op: Operation) -> None:
 @builtin("UNPACK")
 def _unpack(emit: Builder, op: Operation) -> None:
     data, count, axis = op.input(0), _count(op, "num"), op.options["axis"]
-    op.outputs(
-        [emit("Squeeze", part, [axis]) for part in emit.several("Split", count, data, axis=axis, num_outputs=count)]
-    )
+    parts = emit.several("Split", count, data, axis=axis, num_outputs=count)
+    op.outputs([emit("Squeeze", part, [axis]) for part in parts])
 
 
 def _count(op: Operation, option: str) -> int:

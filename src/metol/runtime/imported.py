@@ -1,0 +1,20 @@
+"""How our own layers hand a session a model that they have imported already."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from metol.runtime.hints import ProviderHints
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`model` must come from `load_model`, because sessions trust its checks. `name` stands for it in errors."""
+
+    model: ir.Model
+    name: str
+    hints: ProviderHints = field(default_factory=ProviderHints)

@@ -67,7 +67,7 @@ def test_a_models_life(server):
 def test_list_reports_what_is_broken_and_shows_the_rest(tmp_path):
     write_folder(tmp_path / "mine/broken", {"config.json": b"{"})
     place(tmp_path / "mine", "denoise-nind", version="0.1", model_card={"license": "\x1b[2J"})
-    result = metol("models", "list", "--json", "--models-path", "mine")
+    result = metol("--models-path", "mine", "models", "list", "--json")
     report = json.loads(result.stdout)
     old = next(model for model in report["models"] if model["id"] == "denoise-nind")
     assert (old["state"], old["minimum_version"], old["place"]) == ("update required", "1.0", "user")

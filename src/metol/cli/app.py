@@ -1,13 +1,18 @@
 """The `metol` command. A subcommand's module loads only when it is asked for."""
 
+import sys
+from collections import UserDict
 from importlib import import_module
+from typing import Any
 
 import click
 
 from metol import __version__
-from metol.cli.models_path import models_path_option
-from metol.errors import MetolError, UsageError
+from metol.cli.options import TEXT_OR_PATH
+from metol.cli.printing import echo_problem, echoing_warnings
+from metol.errors import MetolError, UsageError, cause_of
 
+_FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
 # Each is `command` in the module of its name.
 _COMMANDS = (
     "denoise",
@@ -25,28 +30,56 @@ _COMMANDS = (
 )
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+class _Commands(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        return import_module(self.data[name]).command
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"metol.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+class _Metol(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with echoing_warnings():
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # The reader has seen enough, and click ends quietly.
         except MetolError as error:
-            click.echo(f"metol: {' '.join(str(error).splitlines())}", err=True)
-            ctx.exit(2 if isinstance(error, UsageError) else 1)
+            problem = " ".join(str(error).splitlines())
+            status = _WRONG_USAGE if isinstance(error, UsageError) else _FAILED
+        except OSError as error:
+            problem, status = f"{error.filename or 'cannot go on'}: {cause_of(error)}", _FAILED
+        except MemoryError:
+            problem, status = "there is not enough memory", _FAILED
+        except KeyboardInterrupt as interrupt:
+            problem, status = "; ".join(["stopped", *interrupt.args]), _INTERRUPTED
+        echo_problem(problem)
+        sys.exit(status)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Metol,
+    commands=_Commands({name: f"metol.cli.{name}" for name in _COMMANDS}),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="metol")
-@models_path_option
-def main() -> None:
+@click.option(
+    "--models-path",
+    "folders",
+    multiple=True,
+    metavar="FOLDER",
+    type=TEXT_OR_PATH,
+    help="Look for models in this folder first. Repeatable.",
+)
+def main(folders: tuple[str, ...]) -> None:
     """Denoise, upscale and mask photos with neural networks, on this machine.
 
     \b
     Example:
       metol denoise photo.jpg
     """
+    if folders:
+        from metol.store.discovery import search_first
+
+        search_first(folders)

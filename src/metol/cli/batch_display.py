@@ -1,8 +1,5 @@
-"""Shows a batch: results on standard output; progress, warnings and failures on standard error."""
+"""Shows a batch: its results, progress and failures as they come, and then a summary."""
 
-import json
-import logging
-import os
 import signal
 import sys
 import threading
@@ -11,11 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import click
-
 from metol.batch.report import BatchProgress, BatchReport, Outcome
+from metol.cli.printing import echo_json, echo_note, echo_path, echo_problem, printable
+from metol.errors import Cancelled
 
-_INTERRUPTED = 130
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_TO_ESTIMATE = 2
 
@@ -25,16 +21,17 @@ def run_displayed(run: Callable[..., BatchReport], *, as_json: bool, **options: 
     try:
         with ExitStack() as stack:
             display = _Bar(as_json, stack) if sys.stderr.isatty() else _Lines(as_json)
-            stack.enter_context(_warnings_on(display))
             stack.enter_context(_terminate_as_interrupt())
             report = run(progress=display.update, **options)
     except KeyboardInterrupt:
-        click.echo("metol: stopped; run the same command to go on from here", err=True)
-        sys.exit(_INTERRUPTED)
+        raise KeyboardInterrupt("run the same command to go on from here") from None
+    except Cancelled as stop:
+        # Only the display can have stopped the batch, as when its pipe was closed.
+        raise stop.__cause__ or stop from None
     if as_json:
-        click.echo(json.dumps(report.as_dict(), indent=2))
+        echo_json(report.as_dict())
     if len(report.outcomes) != 1 or report.count("done"):
-        click.echo(_summary(report, options["dry_run"]), err=True)
+        _summarise(report, options["dry_run"])
     sys.exit(1 if report.count("failed") else 0)
 
 
@@ -51,20 +48,16 @@ class _Lines:
             self._tell(progress.outcome)
         self._show(progress)
 
-    def say(self, text: str, *, err: bool = True) -> None:
-        # A result's path keeps its very bytes, for the next program in a pipe.
-        click.echo(_printable(text) if err else os.fsencode(text), err=err)
-
     def _tell(self, outcome: Outcome) -> None:
         if outcome.status == "failed":
-            self.say(f"metol: {outcome.reason}")
+            echo_problem(outcome.reason)
         elif outcome.status == "skipped":
-            self.say(f"skipped {outcome.reason}")
+            echo_note(f"skipped {outcome.reason}")
         elif not self._as_json:
-            self.say(
-                f"{outcome.source} -> {outcome.target}" if outcome.status == "planned" else str(outcome.target),
-                err=False,
-            )
+            self._name(f"{outcome.source} -> {outcome.target}" if outcome.status == "planned" else str(outcome.target))
+
+    def _name(self, result: str) -> None:
+        echo_path(result)
 
     def _show(self, progress: BatchProgress) -> None:
         now, advanced = time.monotonic(), progress.finished > self._finished
@@ -72,7 +65,7 @@ class _Lines:
         if (due or advanced) and progress.finished < progress.total:
             self._next_line = now + (_SECONDS_TO_ESTIMATE if progress.seconds_left is None else _SECONDS_BETWEEN_LINES)
             self._finished = progress.finished
-            self.say(_status(progress))
+            echo_note(_status(progress))
 
 
 class _Bar(_Lines):
@@ -85,20 +78,22 @@ class _Bar(_Lines):
         super().__init__(as_json)
         columns = SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False)
         self._bar = Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4
+            *columns,
+            console=Console(stderr=True, soft_wrap=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
         )
         self._task = self._bar.add_task("Preparing", total=None)
         stack.enter_context(self._bar)
 
-    def say(self, text: str, *, err: bool = True) -> None:
-        if err or sys.stdout.isatty():
-            self._bar.console.out(_printable(text), highlight=False)
-        else:
-            super().say(text, err=False)
+    def _name(self, result: str) -> None:
+        # On the bar's own terminal, a line has to go above it.
+        (echo_note if sys.stdout and sys.stdout.isatty() else echo_path)(result)
 
     def _show(self, progress: BatchProgress) -> None:
         if progress.total:
-            self._bar.update(self._task, total=1, completed=progress.share, description=_printable(_status(progress)))
+            self._bar.update(self._task, total=1, completed=progress.share, description=printable(_status(progress)))
 
 
 def _status(progress: BatchProgress) -> str:
@@ -110,13 +105,14 @@ def _status(progress: BatchProgress) -> str:
     return ", ".join(parts) + (f": {progress.current.name}" if progress.current else "")
 
 
-def _summary(report: BatchReport, dry_run: bool) -> str:
+def _summarise(report: BatchReport, dry_run: bool) -> None:
     worked = f"{report.count('planned')} to do" if dry_run else f"{report.count('done')} done"
     counts = f"{worked}, {report.count('skipped')} skipped, {report.count('failed')} failed"
-    lines = [counts + (f" in {_duration(report.seconds)}, on {report.provider}" if report.provider else "")]
+    echo_note(counts + (f" in {_duration(report.seconds)}, on {report.provider}" if report.provider else ""))
     if len(report.outcomes) > 1:  # After an hour, the first mention has long scrolled away.
-        lines += [f"  failed: {_printable(str(photo.source))}" for photo in report.outcomes if photo.status == "failed"]
-    return "\n".join(lines)
+        for outcome in report.outcomes:
+            if outcome.status == "failed":
+                echo_note(f"  failed: {outcome.source}")
 
 
 def _duration(seconds: float) -> str:
@@ -124,25 +120,6 @@ def _duration(seconds: float) -> str:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
-
-
-def _printable(text: str) -> str:
-    """A file's name may hold line breaks and terminal commands."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-@contextmanager
-def _warnings_on(display: _Lines) -> Iterator[None]:
-    class Handler(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            display.say(f"warning: {record.getMessage()}")
-
-    log, handler = logging.getLogger("metol"), Handler(logging.WARNING)
-    log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
 
 
 @contextmanager

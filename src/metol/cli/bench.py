@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metol.cli.columns import echo_columns, echo_json, echo_line
 from metol.cli.graphs import Graph, graph_options, input_option, read_feeds, refuse_overwriting, shape_option
-from metol.cli.options import json_option
+from metol.cli.options import json_option, number, provider_names
+from metol.cli.printing import echo_columns, echo_json, echo_line
 from metol.errors import RunError
 from metol.files import atomic_write
 
@@ -33,12 +33,13 @@ _KERNELS_SHOWN = 20
     "providers",
     multiple=True,
     metavar="NAME",
+    shell_complete=provider_names,
     help="Repeat it for each one to compare with cpu.  [default: native, and what auto would use]",
 )
 @shape_option
 @input_option
-@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True, help="Turns for each provider.")
-@click.option("--profile", "profiles", is_flag=True, help="Show the slowest nodes on each provider.")
+@click.option("--rounds", type=number(int, 1), default=5, metavar="N", help="Turns for each provider.  [default: 5]")
+@click.option("--profile", "profiles", is_flag=True, help="Show the slowest kernels on each provider.")
 @click.option(
     "--trace",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -61,7 +62,7 @@ def command(
 
     \b
     Example:
-      metol bench model.onnx --provider native --provider openvino --profile
+      metol bench model.onnx --provider native --profile
     """
     from metol.runtime.agreement import least_signal_to_error
     from metol.runtime.comparison import median_seconds
@@ -100,7 +101,7 @@ def command(
         rows[name]["profile"] = [asdict(timing) for timing in profile.timings]
     used = {name: list(array.shape) for name, array in feeds.items()}
     if as_json:
-        echo_json({"version": 1, "model": graph.label, "shapes": used, "providers": list(rows.values())})
+        echo_json({"model": graph.label, "shapes": used, "providers": list(rows.values())})
     else:
         echo_line(f"{graph.label} on {', '.join(f'{name} {shape}' for name, shape in used.items())}")
         _echo_rows(list(rows.values()))

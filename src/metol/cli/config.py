@@ -1,4 +1,4 @@
-"""`metol config`: read and write the settings file."""
+"""`metol config`"""
 
 import json
 import re
@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from metol.cli.columns import echo_json
 from metol.cli.options import json_option
+from metol.cli.printing import echo_json, echo_path
 
 _SWITCHES = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 
@@ -38,15 +38,15 @@ def command(context: click.Context, as_json: bool) -> None:
     """
     if context.invoked_subcommand:
         return
-    from metol.store.settings import FORMAT_VERSION, load_settings, settings_file
+    from metol.store.settings import FORMAT_VERSION, settings_file
 
-    values = asdict(load_settings())
+    values = _values()
     if as_json:
         echo_json({"version": FORMAT_VERSION, **values})
         return
     import tomlkit
 
-    click.echo(f"# {settings_file()}\n{tomlkit.dumps(values | {'threads': values['threads'] or 0})}", nl=False)
+    click.echo(f"# {settings_file()}\n{tomlkit.dumps(values)}", nl=False)
 
 
 @command.command("get")
@@ -59,11 +59,10 @@ def get(key: str, as_json: bool) -> None:
     Example:
       metol config get provider
     """
-    from metol.store.settings import load_settings
     from metol.store.settings_editing import split_key
 
     name, entry = split_key(key)
-    value = getattr(load_settings(), name)
+    value = _values()[name]
     value = value.get(entry) if entry else value
     if as_json or isinstance(value, bool | dict):
         click.echo(json.dumps(value))
@@ -113,11 +112,19 @@ def path() -> None:
 
     \b
     Example:
-      nano "$(metol config path)"
+      metol config path
     """
     from metol.store.settings import settings_file
 
-    click.echo(settings_file())
+    echo_path(settings_file())
+
+
+def _values() -> dict[str, Any]:
+    """As the file spells them, in which 0 threads means all cores."""
+    from metol.store.settings import load_settings
+
+    settings = load_settings()
+    return asdict(settings) | {"threads": settings.threads or 0}
 
 
 def _typed(name: str, values: tuple[str, ...]) -> Any:

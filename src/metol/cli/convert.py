@@ -1,13 +1,17 @@
-"""`metol convert`."""
+"""`metol convert`"""
 
 from pathlib import Path
 
 import click
 
+from metol.cli.options import PATH
+from metol.cli.printing import echo_path
+from metol.errors import UsageError
 
-@click.command()
-@click.argument("source", metavar="IN.tflite", type=click.Path(path_type=Path))
-@click.argument("target", metavar="OUT.onnx", type=click.Path(path_type=Path))
+
+@click.command("convert")
+@click.argument("source", metavar="IN.tflite", type=PATH)
+@click.argument("target", metavar="OUT.onnx", type=PATH)
 @click.option("--signature", metavar="KEY", help="Convert this signature, under its own input and output names.")
 def command(source: Path, target: Path, signature: str | None) -> None:
     """Convert a TFLite model to standard ONNX.
@@ -16,12 +20,15 @@ def command(source: Path, target: Path, signature: str | None) -> None:
 
     \b
     Example:
-      metol convert face_detection.tflite face_detection.onnx
+      metol convert model.tflite model.onnx
     """
     from metol.store.settings import load_settings
 
+    # With the two names swapped, the user's TFLite file would be replaced.
+    if target.suffix.lower() != ".onnx" and not target.is_dir():
+        raise UsageError(f"{target}: the output is ONNX, so its name must end in .onnx")
     load_settings().require_enabled()
     from metol.importers.conversion import convert
 
     convert(source, target, signature)
-    click.echo(target)
+    echo_path(target)

@@ -1,8 +1,11 @@
+"""`metol darktable`"""
+
 from pathlib import Path
 
 import click
 
 from metol.batch.darktable import installing
+from metol.cli.printing import echo_line, echo_note
 
 _config_option = click.option(
     "--configdir",
@@ -27,18 +30,20 @@ def command() -> None:
 @command.command()
 @_config_option
 def install(folder: Path) -> None:
-    """Add the module to darktable. Run it again after upgrading or moving Metol.
+    """Add the module to darktable.
+
+    Run it again after upgrading or moving Metol.
 
     \b
     Example:
       metol darktable install --configdir ~/darktable-test
     """
     if installing.install(folder):
-        click.echo(f"Installed in {folder}. Restart darktable: Metol is in the lighttable's right panel.")
+        echo_line(f"Installed in {folder}. Restart darktable: Metol is in the lighttable's right panel.")
     else:
-        click.echo(f"Already installed in {folder}.")
+        echo_line(f"Already installed in {folder}.")
     if not (folder / "darktablerc").exists():
-        click.echo(f"warning: darktable has not used {folder} yet; --configdir names another folder", err=True)
+        echo_note(f"warning: darktable has not used {folder} yet; --configdir names another folder")
 
 
 @command.command()
@@ -50,7 +55,7 @@ def remove(folder: Path) -> None:
     Example:
       metol darktable remove
     """
-    click.echo(f"Removed from {folder}." if installing.remove(folder) else f"Not installed in {folder}.")
+    echo_line(f"Removed from {folder}." if installing.remove(folder) else f"Not installed in {folder}.")
 
 
 @command.command(hidden=True)

@@ -1,11 +1,13 @@
+"""`metol denoise`"""
+
 from typing import Any
 
 import click
 
-from metol.cli.options import ANY_PATH
+from metol.cli.options import TEXT_OR_PATH, number
 from metol.cli.photo_options import photo_options
 
-_PERCENT = click.FloatRange(0, 100)
+_PERCENT = number(float, 0, 100)
 
 
 @click.command("denoise")
@@ -13,19 +15,23 @@ _PERCENT = click.FloatRange(0, 100)
     "--strength",
     type=_PERCENT,
     default=100,
-    metavar="N",
+    metavar="0..100",
     help="Blends from the source, at 0, to the result.  [default: 100]",
 )
 @click.option(
-    "--detail", type=_PERCENT, default=0, metavar="N", help="Give back this much of the lost texture.  [default: 0]"
+    "--detail",
+    type=_PERCENT,
+    default=0,
+    metavar="0..100",
+    help="Give back this much of the lost texture.  [default: 0]",
 )
 @click.option(
     "--sigma",
-    type=click.FloatRange(0, 255),
-    metavar="N",
+    type=number(float, 0, 255),
+    metavar="0..255",
     help="The noise level, for a model that takes one.  [default: estimated]",
 )
-@click.option("--mask", metavar="FILE", type=ANY_PATH, help="Denoise only where this grey picture is white.")
+@click.option("--mask", metavar="FILE", type=TEXT_OR_PATH, help="Denoise only where this grey picture is white.")
 @click.option("--uncompressed", "compress", flag_value=False, default=True, help="Write DNGs without compression.")
 @photo_options
 def command(**options: Any) -> None:
@@ -37,7 +43,7 @@ def command(**options: Any) -> None:
     \b
     Examples:
       metol denoise photo.jpg
-      metol denoise photo.jpg --crop 2000,1200,800,600 --compare trial.png
+      metol denoise photo.jpg --crop 400,200,480,360 --compare trial.png
       metol denoise wedding/ -o clean/ --min-iso 1600
     """
     from metol.batch.run import denoise_files

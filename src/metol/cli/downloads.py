@@ -1,10 +1,28 @@
-"""A progress display for downloads: a bar in a terminal, and a line for each quarter elsewhere."""
+"""Offers a download, and shows how it goes: a bar in a terminal, and a line for each quarter elsewhere."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import click
+
+from metol.cli.printing import echo_note, megabytes
+
+
+def offer_to_install(model_id: str, task: str) -> bool:
+    """Whether the user could be asked, agreed, and has the model now."""
+    from metol.store.catalogue import CATALOGUE
+    from metol.store.installing import install_model
+    from metol.store.settings import load_settings
+
+    entry = CATALOGUE[model_id]
+    question = f"{entry.id} is not installed. Download it now ({megabytes(entry.size or 0)}, {entry.licence})?"
+    can_offer = entry.task == task and _in_terminal() and load_settings().downloads
+    if not (can_offer and click.confirm(question, default=True, err=True)):
+        return False
+    with download_progress(entry.id) as progress:
+        install_model(entry.id, progress=progress)
+    return True
 
 
 @contextmanager
@@ -30,8 +48,8 @@ def download_progress(label: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total or None, visible=done > 0)
 
 
-def megabytes(size: int) -> str:
-    return f"{size / 1e6:.1f} MB"
+def _in_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def _line_reporter(label: str) -> Callable[[int, int], None]:
@@ -41,7 +59,7 @@ def _line_reporter(label: str) -> Callable[[int, int], None]:
         nonlocal shown_quarter
         quarter = 4 * done // total if total else 0
         if quarter and quarter != shown_quarter:
-            click.echo(f"{label}: {100 * done // total}% of {megabytes(total)}", err=True)
+            echo_note(f"{label}: {100 * done // total}% of {megabytes(total)}")
         shown_quarter = quarter
 
     return report

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metol.cli.options import ANY_PATH, threads_option
+from metol.cli.options import TEXT_OR_PATH, threads_option, together
 from metol.errors import RunError, UsageError
+from metol.files import expand_home
 
 if TYPE_CHECKING:
     from metol.runtime.session import Session
@@ -47,7 +48,7 @@ input_option = click.option(
     help="An input's values. A model's only input needs no NAME=, nor does a .npz file of named arrays.",
 )
 _GRAPH_OPTIONS = (
-    click.argument("model", type=ANY_PATH),
+    click.argument("model", type=TEXT_OR_PATH),
     click.option("--graph", "stem", metavar="NAME", help="Which graph of a package that has several."),
     click.option("--signature", metavar="NAME", help="Which signature of a TFLite model."),
     click.option(
@@ -89,24 +90,23 @@ class Graph:
     @contextmanager
     def session(self, provider: str | None) -> Iterator[Session]:
         from metol.runtime.context import Context
+        from metol.runtime.imported import Imported
         from metol.runtime.session import Session
 
         with (
             Context(self._threads, device_ids=self.settings.device_ids) as context,
             Session(
-                self.model,
+                Imported(self.model, self.label, self.hints),
                 provider or self.settings.provider,
                 context=context,
                 optimization=self._optimization,
                 dimensions=self._dimensions,
-                hints=self.hints,
-                name=self.label,
             ) as session,
         ):
             yield session
 
 
-def graph_options(command: Callable[..., None]) -> Callable[..., None]:
+def graph_options(command: Callable[..., None]) -> Any:
     """Add the MODEL argument and its options. The command gets a `Graph` in their place."""
 
     @functools.wraps(command)
@@ -114,10 +114,7 @@ def graph_options(command: Callable[..., None]) -> Callable[..., None]:
         names = ("model", "stem", "signature", "dimensions", "optimization", "threads")
         command(Graph(*(options.pop(name) for name in names)), **options)
 
-    decorated: Callable[..., None] = with_graph
-    for option in reversed(_GRAPH_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return together(_GRAPH_OPTIONS)(with_graph)
 
 
 def read_feeds(session: Session, arguments: Sequence[str]) -> tuple[dict[str, Any], list[Path]]:
@@ -158,7 +155,7 @@ def _split_input(argument: str, names: Sequence[str]) -> tuple[str | None, Path]
     name = max((name for name in names if argument.startswith(f"{name}=")), key=len, default=None)
     if name is None and "=" in argument and not Path(argument).exists():
         name = argument.partition("=")[0]
-    return name, Path(argument if name is None else argument[len(name) + 1 :]).expanduser()
+    return name, expand_home(argument if name is None else argument[len(name) + 1 :])
 
 
 def _choose_stem(package: Package, stem: str | None) -> str:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metol.cli.columns import echo_columns, echo_json, echo_line, with_prefix
 from metol.cli.graphs import Graph, graph_options, shape_option
 from metol.cli.options import json_option, provider_option
+from metol.cli.printing import echo_columns, echo_json, echo_line, with_prefix
 from metol.errors import ModelError
 
 if TYPE_CHECKING:
@@ -54,7 +54,6 @@ def _report(graph: Graph, provider: str | None, given: Mapping[str, list[int]]) 
     except ModelError:
         geometry = None
     return {
-        "version": 1,
         "model": graph.label,
         "inputs": [_tensor(info, shapes) for info in session.inputs],
         "outputs": [_tensor(info, summary.output_shapes) for info in session.outputs],

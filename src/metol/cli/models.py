@@ -1,22 +1,36 @@
-"""`metol models`: list, install, choose, update, remove, pack and convert models."""
+"""`metol models`"""
 
 import shlex
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from metol.cli.columns import echo_columns, echo_json, echo_line
-from metol.cli.downloads import download_progress, megabytes
-from metol.cli.models_path import models_path_option
-from metol.cli.options import ANY_PATH, json_option
+from metol.cli.downloads import download_progress
+from metol.cli.options import PATH, TEXT_OR_PATH, completing, json_option, number, output_option, together
+from metol.cli.printing import echo_columns, echo_json, echo_line, echo_note, echo_path, echo_problem, megabytes
 
 if TYPE_CHECKING:
     from metol.store.listing import ModelInfo
 
 _PLACES = {"user": "your folder", "darktable": "darktable's", "built-in": "built in"}
+_PACKAGE_OPTIONS = (
+    output_option("A .dtmodel or a folder.  [default: here]"),
+    click.option("--id", metavar="ID", help="The new model's id.  [default: the file's name]"),
+    click.option("--task", type=click.Choice(["denoise", "rawdenoise", "upscale"]), help="What the model does."),
+    click.option("--licence", "--license", metavar="TEXT", help="The licence of the weights."),
+    click.option(
+        "--tile-size", type=number(int, 160, 4096), metavar="N", help="Side of a tile.  [default: 512; 4×: 256]"
+    ),
+)
+
+
+@completing
+def _installed_ids() -> list[str]:
+    from metol.store.listing import list_models
+
+    return [model.id for model in list_models().models if model.place]
 
 
 @click.group("models")
@@ -32,7 +46,6 @@ def command() -> None:
 
 @command.command("list")
 @click.option("--check", is_flag=True, help="Ask the repositories for new versions. Without it, no network is used.")
-@models_path_option
 @json_option
 @click.pass_context
 def list_(context: click.Context, check: bool, as_json: bool) -> None:
@@ -47,20 +60,22 @@ def list_(context: click.Context, check: bool, as_json: bool) -> None:
     listing = list_models(check=check)
     problems = listing.problems + listing.failed_checks
     if as_json:
-        echo_json({"version": 1, "models": list(map(asdict, listing.models)), "problems": problems})
+        echo_json({"models": list(map(asdict, listing.models)), "problems": problems})
     else:
         echo_columns([("ID", "TASK", "VERSION", "SIZE", "LICENCE", "STATE"), *map(_row, listing.models)], right={3})
     for problem in problems:
-        click.echo(f"metol: {problem}", err=True)
+        echo_problem(problem)
     context.exit(1 if listing.failed_checks else 0)
 
 
 @command.command("install")
-@click.argument("source", type=ANY_PATH)
+@click.argument("source", type=TEXT_OR_PATH)
 @click.option("--sha256", metavar="HEX", help="The digest that an address or a file must have.")
 @click.option("--repository", metavar="OWNER/NAME", help="Take an id from this repository, not its usual source.")
 def install(source: str, sha256: str | None, repository: str | None) -> None:
-    """Install an id from the list, a .dtmodel (zip or tar), a model folder or an address.
+    """Install a model.
+
+    SOURCE is an id from the list, a .dtmodel (zip or tar), a model folder or an address.
 
     \b
     Examples:
@@ -75,14 +90,14 @@ def install(source: str, sha256: str | None, repository: str | None) -> None:
     manifest = package.manifest
     echo_line(f"installed {manifest.id} {manifest.version} in {package.path}")
     if not is_active(manifest):
-        click.echo(f"to make it the default: metol models use {shlex.quote(manifest.id)}", err=True)
+        echo_note(f"to make it the default: metol models use {shlex.quote(manifest.id)}")
 
 
 @command.command("use")
-@click.argument("model_id", metavar="ID")
+@click.argument("model_id", metavar="ID", shell_complete=_installed_ids)
 @click.option("--task", help="Needed only if the manifest names no task.")
 def use(model_id: str, task: str | None) -> None:
-    """Make a model the one that its task uses when --model is not given.
+    """Make a model its task's default, in place of --model.
 
     \b
     Example:
@@ -94,10 +109,12 @@ def use(model_id: str, task: str | None) -> None:
 
 
 @command.command("update")
-@click.argument("model_ids", nargs=-1, metavar="[ID]...")
+@click.argument("model_ids", nargs=-1, metavar="[ID]...", shell_complete=_installed_ids)
 @click.pass_context
 def update(context: click.Context, model_ids: tuple[str, ...]) -> None:
-    """Update some or all downloaded models, each from the repository that supplied it.
+    """Update some or all downloaded models.
+
+    Each comes from the repository that supplied it.
 
     \b
     Example:
@@ -109,16 +126,16 @@ def update(context: click.Context, model_ids: tuple[str, ...]) -> None:
         updates = update_models(model_ids, progress=progress)
     for result in updates:
         if result.outcome == "failed":
-            click.echo(f"metol: {result.message}", err=True)
+            echo_problem(result.message)
         else:
             echo_line(result.message)
     if not updates:
-        click.echo("nothing to update")
+        echo_line("nothing to update")
     context.exit(1 if any(result.outcome == "failed" for result in updates) else 0)
 
 
 @command.command("remove")
-@click.argument("model_ids", nargs=-1, required=True, metavar="ID...")
+@click.argument("model_ids", nargs=-1, required=True, metavar="ID...", shell_complete=_installed_ids)
 def remove(model_ids: tuple[str, ...]) -> None:
     """Delete models from Metol's own folder.
 
@@ -130,33 +147,12 @@ def remove(model_ids: tuple[str, ...]) -> None:
 
     for model_id in model_ids:
         remove_model(model_id)
-        click.echo(f"removed {model_id}")
-
-
-def _package_options(function: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.option(
-            "-o",
-            "--output",
-            type=click.Path(readable=False, path_type=Path),
-            metavar="OUT",
-            help="A .dtmodel or a folder.  [default: here]",
-        ),
-        click.option("--id", metavar="ID", help="The new model's id.  [default: the file's name]"),
-        click.option("--task", type=click.Choice(["denoise", "rawdenoise", "upscale"]), help="What the model does."),
-        click.option("--licence", "--license", metavar="TEXT", help="The licence of the weights."),
-        click.option(
-            "--tile-size", type=click.IntRange(160, 4096), metavar="N", help="Side of a tile.  [default: 512; 4×: 256]"
-        ),
-    ]
-    for option in reversed(options):
-        function = option(function)
-    return function
+        echo_line(f"removed {model_id}")
 
 
 @command.command("pack")
-@click.argument("model", type=ANY_PATH)
-@_package_options
+@click.argument("model", type=TEXT_OR_PATH)
+@together(_PACKAGE_OPTIONS)
 def pack(model: str, output: Path | None, **description: Any) -> None:
     """Check a model and write a .dtmodel that darktable can install.
 
@@ -165,18 +161,16 @@ def pack(model: str, output: Path | None, **description: Any) -> None:
     \b
     Examples:
       metol models pack denoise-metol
-      metol models pack network.onnx --task denoise --id denoise-mine
+      metol models pack model.onnx --task denoise --id denoise-mine
     """
     from metol.store.packing import Description, pack_model
 
-    click.echo(pack_model(model, output, Description(**description)))
+    echo_path(pack_model(model, output, Description(**description)))
 
 
 @command.command("convert")
-@click.argument(
-    "checkpoints", nargs=-1, required=True, type=click.Path(readable=False, path_type=Path), metavar="CHECKPOINT..."
-)
-@_package_options
+@click.argument("checkpoints", nargs=-1, required=True, type=PATH, metavar="CHECKPOINT...")
+@together(_PACKAGE_OPTIONS)
 def convert(checkpoints: tuple[Path, ...], output: Path | None, **description: Any) -> None:
     """Turn a .pth or .safetensors checkpoint into a .dtmodel. Needs the `convert` extra.
 
@@ -184,15 +178,15 @@ def convert(checkpoints: tuple[Path, ...], output: Path | None, **description: A
 
     \b
     Example:
-      metol models convert RealESRGAN_x4plus.pth --id upscale-esrgan
+      metol models convert 4x_mine.safetensors --id upscale-mine
     """
     from metol.store.converting import convert_checkpoints
     from metol.store.packing import Description
 
     result = convert_checkpoints(checkpoints, output, Description(**description))
     agreement = f"agrees with PyTorch to {result.agreement_db:.0f} dB"
-    click.echo(f"{result.architecture}, for {result.task}: the export {agreement}", err=True)
-    click.echo(result.path)
+    echo_note(f"{result.architecture}, for {result.task}: the export {agreement}")
+    echo_path(result.path)
 
 
 def _row(model: "ModelInfo") -> tuple[str, ...]:

@@ -1,20 +1,76 @@
-"""Options that several commands share. Each is None when not given, so that the user's setting applies."""
+"""Options and kinds of value that several commands share."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 import click
 
 from metol.errors import UsageError
 
-# Text that may be a path. Nothing is checked here, but the shell completes it as one.
-ANY_PATH = click.Path(readable=False)
+Decorator = Callable[[Any], Any]
+
+# Nothing is checked here, but the shell completes these as paths. Text keeps a last slash, and may be an id.
+TEXT_OR_PATH = click.Path(readable=False)
+PATH = click.Path(readable=False, path_type=Path)
+
+
+def number(kind: type[int | float], least: float, most: float = math.inf) -> Callable[[str], float]:
+    """Click's own ranges would speak of a "float range", and put formulas into the help."""
+    bounds = f"from {least} up" if most == math.inf else f"from {least} to {most}"
+
+    def checked(text: str) -> float:
+        try:
+            if least <= (value := kind(text)) <= most:
+                return value
+        except ValueError:
+            pass
+        raise click.BadParameter(f"give a {'whole number' if kind is int else 'number'} {bounds}, not {text!r}")
+
+    return checked
+
+
+def pixels(kind: type[int | float], example: str) -> Callable[[str], tuple[float, ...]]:
+    """As many coordinates as the example has."""
+    count = len(example.split(","))
+
+    def checked(text: str) -> tuple[float, ...]:
+        try:
+            if len(values := tuple(map(kind, text.split(",")))) == count:
+                return values
+        except ValueError:
+            pass
+        raise click.BadParameter(f"give {count} numbers of pixels, such as {example}, not {text!r}")
+
+    return checked
+
+
+def together(options: Sequence[Decorator]) -> Decorator:
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def output_option(description: str, *, metavar: str = "OUT", kind: click.Path = PATH) -> Decorator:
+    return click.option("-o", "--output", type=kind, metavar=metavar, callback=_not_a_stream, help=description)
+
+
+def _not_a_stream(context: click.Context, parameter: click.Parameter, output: object) -> object:
+    if str(output) == "-":
+        raise click.BadParameter("results go to files, and only their paths to standard output")
+    return output
 
 
 def completing(words: Callable[[], Iterable[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     return lambda context, parameter, start: [word for word in words() if word.startswith(start)]
 
 
-def _provider_names() -> Iterable[str]:
+@completing
+def provider_names() -> Iterable[str]:
     from metol.runtime.providers.table import PROVIDER_NAMES
 
     return PROVIDER_NAMES
@@ -31,14 +87,18 @@ def _known_provider(context: click.Context, parameter: click.Parameter, text: st
         raise click.BadParameter(str(error)) from error
 
 
+# These two are None when not given, so that the user's setting applies.
 provider_option = click.option(
     "--provider",
     metavar="NAME",
     callback=_known_provider,
-    shell_complete=completing(_provider_names),
+    shell_complete=provider_names,
     help="What computes: auto, native, cpu, or an accelerator from `metol providers`.  [default: the setting, or auto]",
 )
 threads_option = click.option(
-    "--threads", type=click.IntRange(1, 1024), metavar="N", help="CPU threads.  [default: the setting, or all cores]"
+    "--threads", type=number(int, 1, 1024), metavar="N", help="CPU threads.  [default: the setting, or all cores]"
+)
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace a file that is in the way, unless it is a source."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")

@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 import click
 
-from metol.cli.columns import echo_columns, echo_json, echo_line
 from metol.cli.options import json_option
+from metol.cli.printing import echo_columns, echo_json, echo_line
 
 
 @click.command("providers")
@@ -33,7 +33,6 @@ def command(refresh: bool, as_json: bool) -> None:
     if as_json:
         echo_json(
             {
-                "version": 1,
                 "providers": [asdict(status) for status in statuses],
                 "setting": settings.provider,
                 "auto_accelerator": automatic,

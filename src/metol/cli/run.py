@@ -4,20 +4,14 @@ from pathlib import Path
 
 import click
 
-from metol.cli.columns import echo_columns, echo_json
 from metol.cli.graphs import Graph, graph_options, input_option, read_feeds, refuse_overwriting
-from metol.cli.options import json_option, provider_option
+from metol.cli.options import json_option, output_option, provider_option
+from metol.cli.printing import echo_columns, echo_json
 
 
 @click.command("run")
 @input_option
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="OUT.npz",
-    help="Where to store the outputs. Without it they are only listed.",
-)
+@output_option("Where to store the outputs. Without it they are only listed.", metavar="OUT.npz")
 @provider_option
 @graph_options
 @json_option
@@ -41,6 +35,6 @@ def command(graph: Graph, inputs: tuple[str, ...], output: Path | None, provider
     arrays = dict(flattened(results))
     if as_json:
         outputs = [{"name": name, "dtype": str(array.dtype), "shape": array.shape} for name, array in arrays.items()]
-        echo_json({"version": 1, "provider": session.provider, "file": output and str(output), "outputs": outputs})
+        echo_json({"provider": session.provider, "file": output and str(output), "outputs": outputs})
     else:
         echo_columns([(name, str(array.dtype), format_shape(array.shape)) for name, array in arrays.items()])

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import click
 
-from metol.cli.options import provider_option, threads_option
+from metol.cli.options import number, provider_option, threads_option
+from metol.cli.printing import echo_line, echo_note
 from metol.errors import MetolError
 from metol.extras import how_to_get
 
 
 @click.command("ui")
 @click.argument("folder", default=".", type=click.Path(exists=True, path_type=Path))
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any free port]")
+@click.option("--port", type=number(int, 0, 65535), default=0, metavar="N", help="[default: any free port]")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 @provider_option
 @threads_option
@@ -35,8 +36,8 @@ def command(folder: Path, port: int, no_browser: bool, provider: str | None, thr
     from metol.web.server import PageServer
 
     server = PageServer(folder, port, provider=provider, threads=threads)
-    click.echo(server.address)
-    click.echo("Anyone on this machine who has this address can use the page. Ctrl-C stops it.", err=True)
+    echo_line(server.address)
+    echo_note("Anyone on this machine who has this address can use the page. Ctrl-C stops it.")
     if not no_browser:
         # Some browsers return only when they are closed.
         threading.Thread(target=webbrowser.open, args=(server.address,), daemon=True).start()

@@ -1,3 +1,5 @@
+"""`metol upscale`"""
+
 from typing import Any
 
 import click

@@ -193,7 +193,7 @@ def test_a_missing_model(sam, home, monkeypatch, in_terminal, answer, status):
         (folder / "config.json").write_text(json.dumps(build._MANIFEST))
 
     monkeypatch.setattr(build, "build_package", build_small)
-    monkeypatch.setattr("metol.cli.mask._in_terminal", lambda: in_terminal)
+    monkeypatch.setattr("metol.cli.downloads._in_terminal", lambda: in_terminal)
     result = CliRunner().invoke(main, ["mask", *CLICK.split()], input=answer)
     assert result.exit_code == status
     assert ("Download it now (184.0 MB, Apache-2.0)?" in result.stderr) == in_terminal

@@ -7,38 +7,47 @@ number of them may join, at any time. A command starts only when the one before 
 from llvmlite import ir
 
 from metol.kernels.builder import Function
-from metol.kernels.pool import COMMAND_WORDS
+from metol.kernels.pool import COMMAND_WORDS, COUNTER_WORDS
 from metol.kernels.target import Target
 from metol.kernels.values import INT, INT32, POINTER, Floats, Int, Words, call_intrinsic
 
-# About a fifth of a millisecond. After that the awaited thread has probably lost its core, and ours is better free.
-_SPINS_BEFORE_SLEEP = 8000
+# A fifth of a millisecond. After that the awaited thread may need our core, so we offer it.
+_SPINS_BEFORE_YIELD = 8000
+# Some milliseconds more. Sleeping is the last resort, because a sleeper may be woken on another thread's core.
+_SPINS_BEFORE_SLEEP = 16000
 _SLEEP_MICROSECONDS = 20
 _FLUSH_DENORMALS = 0x8040
 
 
 def dispatcher_source(name: str, target: Target) -> str:
-    code = Function(name, (Words, Int, Words, Int, Int, Floats, Words), target.lanes)
-    commands, command_count, all_counters, threads, own_share, scratch, sleep = code.parameters
+    code = Function(name, (Words, Int, Words, Int, Int, Floats, Words, Words), target.lanes)
+    commands, command_count, all_counters, threads, own_share, scratch, give_way, sleep = code.parameters
     saved_mode = None if target.is_arm else _flush_denormals(code)
     with code.loop(0, command_count) as index:
         command: Words = commands + index * COMMAND_WORDS
         tasks = command.integer(4)
-        counters: Words = all_counters + index * (threads + 1)
-        finished = counters + threads
+        counters: Words = all_counters + index * (threads + 1) * COUNTER_WORDS
+        finished, done = counters + threads * COUNTER_WORDS, code.variable(code.integer(0))
         with code.loop(0, threads) as turn:
             share = (own_share + turn) % threads
             first, last = tasks * share // threads, tasks * (share + 1) // threads
-            with code.repeat_while(lambda: first + _read(counters + share) < last):
-                task = first + _increment(counters + share)
-                with code.when(task < last):
-                    arguments = [command.words(1), command.integer(2), command.integer(3), task, tasks, scratch]
+            begun = counters + share * COUNTER_WORDS
+            seen = _read(begun)
+            # Whoever has begun a share will finish it. Its last task is not worth moving to another core's cache.
+            with code.when(first + seen + seen.at_most(1) < last):
+                task = code.variable(first + _add(begun, code.integer(1)))
+                with code.repeat_while(lambda: task.value < last):
+                    arguments = [command.words(1), command.integer(2), command.integer(3), task.value, tasks, scratch]
                     _call(code, command.words(0), [argument.raw for argument in arguments])
-                    _increment(finished)
+                    done.value += 1
+                    task.value = first + _add(begun, code.integer(1))
+        _add(finished, done.value)
         spins = code.variable(code.integer(0))
         with code.repeat_while(lambda: _read(finished) < tasks):
             spins.value += 1
             _pause(code, target)
+            with code.when(code.integer(_SPINS_BEFORE_YIELD) < spins.value):
+                _call(code, give_way, [])
             with code.when(code.integer(_SPINS_BEFORE_SLEEP) < spins.value):
                 _call(code, sleep, [INT32(_SLEEP_MICROSECONDS)])
     if saved_mode is not None:
@@ -50,8 +59,8 @@ def _read(counter: Words) -> Int:
     return Int(counter.builder, counter.builder.load_atomic(counter.raw, "acquire", 8, typ=INT))
 
 
-def _increment(counter: Words) -> Int:
-    return Int(counter.builder, counter.builder.atomic_rmw("add", counter.raw, INT(1), "acq_rel"))
+def _add(counter: Words, amount: Int) -> Int:
+    return Int(counter.builder, counter.builder.atomic_rmw("add", counter.raw, amount.raw, "acq_rel"))
 
 
 def _call(code: Function, address: Words, arguments: list[ir.Value]) -> None:

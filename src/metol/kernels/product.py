@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.kernels.target import Target
+from metol.kernels.target import LINE_FLOATS, Target
 
 if TYPE_CHECKING:
     from metol.kernels.builder import Function
@@ -40,7 +40,7 @@ class Block:
         with code.loop(0, depth, unrolled) as level:
             values, panel = inputs + level, weights + level * (self._vectors * lanes)
             for step in range(unrolled):
-                if upcoming is not None and step * lanes % 16 == 0:
+                if upcoming is not None and step * lanes % LINE_FLOATS == 0:
                     (upcoming + level * lanes + step * lanes).prefetch()
                 row = [(panel + (step * self._vectors + vector) * lanes).load(lanes) for vector in range(self._vectors)]
                 for pixel, sums in enumerate(self._sums):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from metol.errors import NotSupported
 
+LINE_FLOATS = 16  # in one cache line
+
 
 @dataclass(frozen=True)
 class Target:

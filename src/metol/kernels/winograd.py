@@ -14,20 +14,18 @@ from numpy.typing import NDArray
 
 from metol.kernels.kernel import Kernel
 from metol.kernels.product import Block, as_panels
+from metol.kernels.target import LINE_FLOATS
 from metol.kernels.winograd_matrices import transform_input, transform_output, weight_matrix
 
 if TYPE_CHECKING:
     from metol.kernels.call import Call
     from metol.kernels.values import Floats, Int
 
-    Corner = tuple[Int, Int]
-
 
 _BLOCK_BYTES = 128 << 10
 _CACHED_WEIGHT_BYTES = 600 << 10
 # Weights that do not stay in cache are fetched again for each block, so their blocks must be this long.
 _TILES_PER_FETCH = 48
-_LINE_FLOATS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +103,8 @@ class Winograd(Kernel):
     @property
     def _tile_floats(self) -> int:
         # An odd number of cache lines keeps neighbouring tiles out of each other's cache sets.
-        lines = -(-(self._input_start + self._planes * self._input_floats) // _LINE_FLOATS)
-        return (lines | 1) * _LINE_FLOATS
+        lines = -(-(self._input_start + self._planes * self._input_floats) // LINE_FLOATS)
+        return (lines | 1) * LINE_FLOATS
 
     @property
     def _block_tiles(self) -> int:
@@ -127,7 +125,7 @@ class Winograd(Kernel):
 
         with call.loop(0, count) as index:
             self._transform_tile(call, *corner(index), call.scratch + index * self._tile_floats + self._input_start)
-        self._multiply(call, last_group - first_group, corner(call.integer(0)), corner(count))
+        self._multiply(call, last_group - first_group)
         with call.loop(0, count) as index:
             self._restore_tile(call, *corner(index), call.scratch + index * self._tile_floats)
 
@@ -146,20 +144,12 @@ class Winograd(Kernel):
                         (planes + channel + (row * len(side) + column) * self._input_floats).store(value)
             planes += source.channels
 
-    def _multiply(self, call: Call, groups: Int, corner: Corner, next_corner: Corner) -> None:
+    def _multiply(self, call: Call, groups: Int) -> None:
         pixels, vectors = self.target.register_block(self.channels)
-        panel_width, side = vectors * call.lanes, self.tile + 2
-        panels = self._output_floats // panel_width
+        panel_width = vectors * call.lanes
         with call.loop(0, self._planes) as plane, call.loop(0, self._output_floats, panel_width) as channel:
             weights = call.weights + (plane * self._output_floats + channel) * self.depth
-            streams = self._upcoming_pixels(call, plane // side, corner, next_corner)
-            turn = plane % side * panels + channel // panel_width
             with call.loop(0, groups) as group:
-                for start, stride in streams:
-                    lines = -(-pixels * self.tile * stride // (_LINE_FLOATS * side * panels))
-                    first_line = (turn * groups + group) * lines
-                    with call.loop(first_line, first_line + lines) as line:
-                        (start + line * _LINE_FLOATS).prefetch()
                 tiles = call.scratch + group * (pixels * self._tile_floats)
                 # The first few groups each prefetch their part of the next panel.
                 upcoming = weights + (group.at_most(vectors - 1) + vectors) * (self.depth * call.lanes)
@@ -170,18 +160,6 @@ class Winograd(Kernel):
                 for vector in range(vectors):
                     for pixel, value in enumerate(block.column(vector)):
                         (products + (pixel * self._tile_floats + vector * call.lanes)).store(value)
-
-    def _upcoming_pixels(self, call: Call, row: Int, corner: Corner, next_corner: Corner) -> list[tuple[Floats, int]]:
-        """One row of what this block will write and the next will read, to fetch while the products keep us busy."""
-        y, x = next_corner
-        streams = [
-            (call.source_row(index, y + row - self.padding[0]) + x * source.stride, source.stride)
-            for index, source in enumerate(self.sources)
-        ]
-        y, x = corner
-        place = call.pixel(call.row(y + row.at_most(self.tile - 1), may_overhang=True), x)
-        operands = zip(place.operands, self.operands, strict=True)
-        return [*streams, (place.output, self.stride), *((start, view.stride) for start, view in operands)]
 
     def _restore_tile(self, call: Call, y: Int, x: Int, planes: Floats) -> None:
         side, tile = range(self.tile + 2), range(self.tile)

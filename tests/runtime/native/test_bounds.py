@@ -37,6 +37,7 @@ def guarded_copy(values, at_end):
 @pytest.mark.parametrize("at_end", [False, True], ids=["start", "end"])
 def test_kernels_stay_inside_their_buffers(at_end, target, monkeypatch):
     monkeypatch.setattr(workspace, "aligned_zeros", lambda count: guarded_zeros(count, at_end))
+    monkeypatch.setattr(workspace, "_SCRATCH_GAP_FLOATS", 0)
     monkeypatch.setattr(workspace, "aligned", lambda values: guarded_copy(values, at_end))
     for seed in range(24):
         model, feeds = random_graph(seed * 10 + target.lanes)

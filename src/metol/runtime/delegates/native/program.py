@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from metol.errors import NotSupported
 from metol.graph.layers.operations import Operation
 from metol.kernels.kernel import Kernel
-from metol.kernels.target import Target
+from metol.kernels.target import LINE_FLOATS, Target
 
 Size = tuple[int, int]
-
-_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +64,13 @@ class Program:
 
 def aligned_zeros(count: int) -> NDArray[np.float32]:
     """Floats that start on a cache line, so that no vector load spans two."""
-    block = np.zeros(count + _CACHE_LINE // 4, np.float32)
-    start = -block.ctypes.data % _CACHE_LINE // 4
+    block = np.zeros(count + LINE_FLOATS, np.float32)
+    start = -block.ctypes.data // 4 % LINE_FLOATS
     return block[start : start + count]
 
 
 def aligned(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    if values.flags.c_contiguous and values.ctypes.data % _CACHE_LINE == 0:
+    if values.flags.c_contiguous and values.ctypes.data % (4 * LINE_FLOATS) == 0:
         return values
     copy = aligned_zeros(values.size).reshape(values.shape)
     copy[...] = values

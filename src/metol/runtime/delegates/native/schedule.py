@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from metol.graph.layers.operations import Indices
+from metol.kernels.target import LINE_FLOATS
 from metol.runtime.delegates.native.program import Program, Size, Step
 
 # What a thread reads or writes in one command. Less spends the time on synchronising, more falls out of cache.
 _LEAST_BAND_BYTES = 256 << 10
 _MOST_BAND_BYTES = 768 << 10
-_LINE_FLOATS = 16
 # Shifting a layer's tiles adds a row of them, which pays only on an image this large.
 _SHIFTED_HEIGHT, _SHIFTED_ROW_FLOATS = 192, 1 << 15
 
@@ -62,8 +62,8 @@ class _Arena:
         del free[len(free) - len(reused) :]
         if fresh := count - len(reused):
             # An odd number of cache lines keeps a column of pixels out of one cache set.
-            gap = -(-self._border * stride // _LINE_FLOATS) * _LINE_FLOATS
-            pitch = (-(-(width * stride + gap) // _LINE_FLOATS) | 1) * _LINE_FLOATS
+            gap = -(-self._border * stride // LINE_FLOATS) * LINE_FLOATS
+            pitch = (-(-(width * stride + gap) // LINE_FLOATS) | 1) * LINE_FLOATS
             start = self.floats + gap
             self.floats = start + fresh * pitch
             reused += range(start, self.floats, pitch)
@@ -104,10 +104,10 @@ class _Planner:
             furthest_behind = min(unfinished, key=lambda index: done[index] / sizes[index][0])
             self._pull(furthest_behind, done[furthest_behind] + self._pace(furthest_behind))
         widest_pixel = max(step.kernel.stride for step in steps)
-        overrun = max(step.kernel.reach + 1 for step in steps) * widest_pixel + 4 * _LINE_FLOATS
-        overrun += -overrun % _LINE_FLOATS
+        overrun = max(step.kernel.reach + 1 for step in steps) * widest_pixel + 4 * LINE_FLOATS
+        overrun += -overrun % LINE_FLOATS
         widest_row = max(width * step.kernel.stride for (_, width), step in zip(sizes, steps, strict=True))
-        widest_row += -widest_row % _LINE_FLOATS
+        widest_row += -widest_row % LINE_FLOATS
         zero_row = self._arena.floats + overrun
         spill_row = zero_row + widest_row + overrun
         rows = [np.array(offsets, np.int64) for offsets in self._rows]

@@ -11,6 +11,9 @@ from metol.kernels.kernel import Slot
 from metol.runtime.delegates.native.program import Program, aligned, aligned_zeros
 from metol.runtime.delegates.native.schedule import Schedule
 
+# Processors prefetch many strides past a thread's scratch. Reaching the next thread's halves the speed of both.
+_SCRATCH_GAP_FLOATS = 1 << 19
+
 
 class Workspace:
     """Serves one run at a time. Generated code holds bare addresses, so everything that it reads is kept here."""
@@ -20,7 +23,7 @@ class Workspace:
         self._kept: list[NDArray[Any]] = []
         self._arena = self._keep(aligned_zeros(schedule.arena_floats))
         scratch_floats = max(step.kernel.scratch_floats for step in program.steps)
-        self.scratch = [self._keep(aligned_zeros(scratch_floats)) for _ in range(threads)]
+        self.scratch = [self._keep(aligned_zeros(scratch_floats + _SCRATCH_GAP_FLOATS)) for _ in range(threads)]
         self._tables = [self._table(height) for height, _ in schedule.sizes]
         for table, rows in zip(self._tables, schedule.rows, strict=True):
             table[1 : 1 + len(rows)] = self._arena + 4 * rows

@@ -63,6 +63,14 @@ def test_a_damaged_probe_is_repeated(home, monkeypatch):
     assert [probe.probe(cuda, 0).detail for _ in range(2)] == ["second"] * 2
 
 
+def test_without_a_cache_a_process_still_probes_once(home, monkeypatch):
+    answers = [probe.ProbeResult(True, "second"), probe.ProbeResult(True, "first")]
+    monkeypatch.setattr(probe, "_ask_child", lambda *_: answers.pop())
+    monkeypatch.setattr(probe, "_not_on_disk", {})
+    home.write_text("not a folder")
+    assert [probe.probe(find_accelerator("cuda"), 0).detail for _ in range(2)] == ["first"] * 2
+
+
 def test_a_damaged_list_of_releases_is_forgotten_until_the_next_look(home, monkeypatch):
     monkeypatch.setattr(releases, "_release_tag", lambda *_: "release-1")
     offered = {"models": {"denoise-sample": {"version": "1.0", "sha256": "a" * 64}}}

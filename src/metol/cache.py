@@ -26,15 +26,19 @@ def load(kind: str, key: str) -> memoryview | None:
     return content
 
 
-def store(kind: str, key: str, content: bytes, *, limit_bytes: int = 1 << 30) -> None:
-    """Keep `content`, and evict the oldest entries of its kind past the limit. A read-only disk is no error."""
+def store(kind: str, key: str, content: bytes, *, limit_bytes: int = 1 << 30) -> bool:
+    """Keep `content`, and evict the oldest entries of its kind past the limit. Returns False on a read-only disk."""
     path = _entry(kind, key)
-    with suppress(OSError):
+    try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with atomic_write(path) as partial, partial.open("wb") as file:
             file.write(_header(content))
             file.write(content)
+    except OSError:
+        return False
+    with suppress(OSError):  # Another process may be evicting too.
         _evict(path.parent, limit_bytes)
+    return True
 
 
 def source_digest(folder: Path) -> str:

@@ -36,16 +36,27 @@ class ProbeResult:
     hardware: bool = False
 
 
+# With a read-only cache, every session would otherwise wait for a child of its own.
+_not_on_disk: dict[str, ProbeResult] = {}
+
+
 def probe(provider: Provider, device: int, *, retry_failure: bool = False, refresh: bool = False) -> ProbeResult:
     """Run a tiny model on the provider, or recall the result for these versions on this machine."""
     key = _cache_key(provider, device)
-    if not refresh and (stored := cache.load("probes", key)) is not None:
-        result = ProbeResult(**json.loads(bytes(stored)))
-        if result.works or not retry_failure:
-            return result
+    result = None if refresh else _recall(key)
+    if result is not None and (result.works or not retry_failure):
+        return result
     result = _ask_child(provider, device)
-    cache.store("probes", key, json.dumps(asdict(result)).encode())
+    if not cache.store("probes", key, json.dumps(asdict(result)).encode()):
+        _not_on_disk[key] = result
     return result
+
+
+def _recall(key: str) -> ProbeResult | None:
+    if key in _not_on_disk:
+        return _not_on_disk[key]
+    stored = cache.load("probes", key)
+    return None if stored is None else ProbeResult(**json.loads(bytes(stored)))
 
 
 def _cache_key(provider: Provider, device: int) -> str:

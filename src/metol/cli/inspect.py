@@ -50,9 +50,10 @@ def _report(graph: Graph, provider: str | None, given: Mapping[str, list[int]]) 
     summary = summarise(graph.model, shapes)
     choice = Choice(provider or graph.settings.provider, graph.hints, graph.settings.device_ids)
     try:
-        geometry = asdict(study(graph.model).geometry)
+        geometry = study(graph.model).geometry
+        image = {name: getattr(geometry, name) for name in ("scale", "local", "margin", "alignment")}
     except ModelError:
-        geometry = None
+        image = None
     return {
         "model": graph.label,
         "inputs": [_tensor(info, shapes) for info in session.inputs],
@@ -61,7 +62,7 @@ def _report(graph: Graph, provider: str | None, given: Mapping[str, list[int]]) 
         "parameters": summary.parameters,
         "weight_bytes": summary.weight_bytes,
         "flops": summary.flops,
-        "image": geometry,
+        "image": image,
         "arena_bytes": sum(partition.arena_bytes or 0 for partition in partitions),
         "provider": session.provider,
         "passed_over": choice.passed_over,

@@ -42,17 +42,7 @@ def check_surroundings():
 def check_files():
     for source, installed in [("src/metol", ""), ("integrations/darktable", "batch/darktable/lua")]:
         for path in (CHECKOUT / source).rglob("*"):
-            if path.is_file() and path.suffix in (
-                ".onnx",
-                ".json",
-                ".pyi",
-                ".typed",
-                ".html",
-                ".css",
-                ".js",
-                ".svg",
-                ".lua",
-            ):
+            if path.is_file() and path.suffix != ".pyc" and not path.name.startswith("."):
                 assert (PACKAGE / installed / path.relative_to(CHECKOUT / source)).is_file(), f"{path} is left out"
     assert metol.__version__ in run("--version").stdout
     run("darktable install")
@@ -84,7 +74,7 @@ def check_missing_extras():
     Path("photo.heic").write_bytes(b"\0\0\0\x10ftypheic\0\0\0\0")
     Path("weights.pth").write_bytes(b"weights")
     extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    assert set(extras) == {*NEEDING_AN_EXTRA, "dev"}
+    assert set(extras) == {*NEEDING_AN_EXTRA, "dev", "fuzz"}
     for extra, arguments in NEEDING_AN_EXTRA.items():
         (line,) = run(arguments, status=1).stderr.splitlines()
         print(line)

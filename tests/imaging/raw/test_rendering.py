@@ -15,6 +15,7 @@ from tests.imaging.raw.files import (
     SHORT,
     SIGNED_RATIONAL,
     XTRANS,
+    colours,
     exposed,
     patch_centres,
     patches,
@@ -104,10 +105,20 @@ def test_demosaicing_keeps_each_sites_own_value(tmp_path, pattern, size):
 
 
 def test_x_trans_in_stripes_equals_libraws_one_pass(tmp_path):
-    counts = exposed(patches(1100, 520), XTRANS, noise=(5e-3, 1e-2))
-    path = write_source(tmp_path / "a.dng", counts, XTRANS)
+    # Counts of more than 14 bits reach LibRaw as they are.
+    counts = exposed(patches(1100, 520), XTRANS, noise=(5e-3, 1e-2)) + 2**14
+    path = write_source(tmp_path / "a.dng", counts, XTRANS, sensor={50717: (LONG, [2**15])})
     plain = {"user_black": 0, "no_auto_scale": True, "output_color": rawpy.ColorSpace.raw}
     whole = np.rint(libraw_picture(path, demosaic_algorithm=rawpy.DemosaicAlgorithm.PPG, **plain) * 65535)
-    same = (demosaiced(read_raw(path)).pixels == whole)[16:-16, 16:-16]
+    in_stripes = demosaiced(read_raw(path), threads=3).pixels
+    assert np.array_equal(in_stripes, demosaiced(read_raw(path), threads=1).pixels)
+    same = (in_stripes == whole)[16:-16, 16:-16]
     assert same.mean() > 0.99
-    assert same[950:970].mean() > 0.99
+    assert same[458:470].mean() > 0.99
+
+
+def test_demosaicing_x_trans_does_not_tint_noisy_shadows(tmp_path):
+    counts = np.random.default_rng(0).normal(1040, 140, (1200, 1200)).round().astype(np.uint16)
+    pixels = demosaiced(read_raw(write_source(tmp_path / "a.dng", counts, XTRANS))).pixels
+    site_means = [counts[colours(XTRANS, counts.shape) == colour].mean() for colour in range(3)]
+    assert pixels.mean(axis=(0, 1)) == pytest.approx(site_means, abs=0.4)

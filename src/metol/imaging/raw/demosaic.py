@@ -2,7 +2,9 @@
 
 import io
 import math
+import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -17,18 +19,22 @@ from metol.imaging.raw.tags import Code, Kind, Tag
 
 Counts = NDArray[np.uint16]
 
-# All are multiples of both patterns' sizes. A stripe and its borders fill two rows of LibRaw's own tiles.
+# All are multiples of both patterns' sizes. A stripe and its borders fill one row of LibRaw's own tiles.
+# Given more, LibRaw would start a thread for each row, and those race where the rows overlap.
 _BORDER = 18
-_STRIPE = 972
-_LEAST_XTRANS_SIDE = 516
+_STRIPE = 480
+_LEAST_XTRANS_SIDE = _STRIPE + 2 * _BORDER
 _CACHED_ROWS = 16
+_FOURTEEN_BITS = 2**14
+# An odd factor leaves no ties to round on the way back.
+_SPREAD, _LIFT = 3, 2**14
 # Overshoot beside bright edges goes far below black, and is not worth the room.
 _STRAY_SHARE = 1e-5
 _TAGS_OF_A_MOSAIC = (Code.OPCODE_LIST_1, Code.MASKED_AREAS, Code.BAYER_GREEN_SPLIT)
 _FLOAT_BLACK, _FLOAT_WHITE = 2048.0, 61440.0
 
 
-def demosaiced(raw: RawPhoto, progress: Callable[[float], None] | None = None) -> RawPhoto:
+def demosaiced(raw: RawPhoto, progress: Callable[[float], None] | None = None, threads: int | None = None) -> RawPhoto:
     """The active area as a linear raw. Each site keeps its own value, even below black or above white."""
     levels = _even_levels(raw)
     black, white = float(levels.black.max()), float(levels.white.max())
@@ -38,7 +44,7 @@ def demosaiced(raw: RawPhoto, progress: Callable[[float], None] | None = None) -
 
     whole = Area(0, 0, raw.active.height, raw.active.width)
     pixels = np.empty((whole.height, whole.width, 3), np.uint16)
-    for top, stripe in demosaiced_stripes(raw, whole, counts):
+    for top, stripe in demosaiced_stripes(raw, whole, counts, threads):
         pixels[top : top + len(stripe)] = stripe
         if progress:
             progress((top + len(stripe)) / whole.height)
@@ -65,18 +71,23 @@ def lower_black(raw: RawPhoto) -> RawPhoto:
 
 
 def demosaiced_stripes(
-    raw: RawPhoto, area: Area, counts: Callable[[NDArray[np.intp]], Counts]
+    raw: RawPhoto, area: Area, counts: Callable[[NDArray[np.intp]], Counts], threads: int | None = None
 ) -> Iterator[tuple[int, Counts]]:
     """Demosaic part of the active area, whose rows `counts` gives. Yields each stripe and its row in the part."""
-    assert raw.pattern is not None
-    period = len(raw.pattern)
-    least = 0 if raw.is_bayer else _LEAST_XTRANS_SIDE
+    pattern = raw.pattern
+    assert pattern is not None
+    period = len(pattern)
+    least = _LEAST_XTRANS_SIDE if raw.is_xtrans else 0
     columns, first_column = _bordered(area.left, area.right, raw.active.width, period, least)
-    for top in range(area.top, area.bottom, _STRIPE):
+
+    def stripe(top: int) -> tuple[int, Counts]:
         bottom = min(top + _STRIPE, area.bottom)
         rows, first_row = _bordered(top, bottom, raw.active.height, period, least)
-        colours = _interpolate(counts(rows).take(columns, axis=1), raw, raw.pattern)
-        yield top - area.top, colours[Area(first_row, first_column, bottom - top, area.width).slices]
+        colours = _interpolate(counts(rows).take(columns, axis=1), raw, pattern)
+        return top - area.top, colours[Area(first_row, first_column, bottom - top, area.width).slices]
+
+    with ThreadPoolExecutor(threads or os.cpu_count(), "metol-demosaic") as pool:
+        yield from pool.map(stripe, range(area.top, area.bottom, _STRIPE))
 
 
 def _even_levels(raw: RawPhoto) -> Levels:
@@ -100,6 +111,20 @@ def _bordered(start: int, stop: int, size: int, period: int, least: int) -> tupl
 
 
 def _interpolate(mosaic: Counts, raw: RawPhoto, pattern: NDArray[np.uint8]) -> Counts:
+    """LibRaw tints noisy X-Trans shadows magenta, so it gets the counts spread out, and as far from zero as fits.
+
+    It rounds down, and it chooses directions by lightness, whose curve bends most near zero.
+    """
+    if raw.is_bayer or mosaic.max() >= _FOURTEEN_BITS:
+        return _through_libraw(mosaic, raw, pattern)
+    colours = _through_libraw(mosaic * _SPREAD + _LIFT, raw, pattern)
+    np.maximum(colours, _LIFT, out=colours)
+    colours -= _LIFT - _SPREAD // 2
+    colours //= _SPREAD
+    return colours
+
+
+def _through_libraw(mosaic: Counts, raw: RawPhoto, pattern: NDArray[np.uint8]) -> Counts:
     """LibRaw takes only files, so it gets a bare DNG, free of whatever it would do for a particular camera."""
     import rawpy
 

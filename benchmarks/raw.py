@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import DATA, metol_command, run_measured
+from metol import denoise_files
 from metol.imaging.raw import dng
 from metol.imaging.raw.reading import read_raw
 from metol.tasks.raw import denoiser, feeds, result
@@ -94,7 +95,7 @@ def report_fidelity(folder, model):
     from tests.imaging.raw.readers import darktable_picture, mean_difference, overlap
 
     for source in sorted((DATA / "raw").iterdir()):
-        target = denoiser.denoise_raw(source, folder, model=model, strength=0)
+        target = denoise_files(source, folder, model=model, strength=0).outcomes[0].target
         before, after = darktable_picture(source, folder), darktable_picture(target, folder)
         sizes = " to ".join(f"{picture.shape[1]}×{picture.shape[0]}" for picture in (before, after))
         print(f"{source.name}: {sizes}, mean ΔE76 {mean_difference(overlap(before, after), after):.3f}")

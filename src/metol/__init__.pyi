@@ -31,7 +31,6 @@ from .runtime.tensors import TensorInfo as TensorInfo
 from .tasks.denoise import denoise as denoise
 from .tasks.mask.masker import Masker as Masker
 from .tasks.mask.selection import Selection as Selection
-from .tasks.raw.denoiser import denoise_raw as denoise_raw
 from .tasks.upscale import upscale as upscale
 
 __version__: str

@@ -10,9 +10,9 @@ import metol
 from benchmarks.networks import Network, nind_unet, utnet2
 from metol.store.installing import install_model
 from metol.store.managing import use_model
-from metol.tasks.raw.denoiser import denoise_raw
 from tests.imaging.raw.files import RGGB, exposed, patches, write_source
 from tests.imaging.raw.readers import sensor_counts
+from tests.tasks.raw.models import denoised_file
 
 pytestmark = pytest.mark.slow
 COMMON = {"backend": "onnx", "version": "1.0", "tiling": True, "coreml_format": "mlprogram"}
@@ -105,8 +105,8 @@ def test_raw_denoise(server, tmp_path):
     for name, pattern in (("bayer", RGGB), ("linear", None)):
         counts = exposed(patches(), pattern, noise=(3e-4, 1e-3))
         source = write_source(tmp_path / f"{name}.dng", counts, pattern)
-        result = sensor_counts(denoise_raw(source, tmp_path / f"{name}-active.dng"))
-        built_in = sensor_counts(denoise_raw(source, tmp_path / f"{name}-built-in.dng", model="rawdenoise-metol"))
+        result = sensor_counts(denoised_file(source, tmp_path / f"{name}-active.dng"))
+        built_in = sensor_counts(denoised_file(source, tmp_path / f"{name}-built-in.dng", model="rawdenoise-metol"))
         # Seeded weights give no picture to compare with, but what they give is neither blank nor another model's.
         assert result.shape == counts.shape and len(np.unique(result)) > 1000
         assert (result != counts).mean() > 0.9 and (result != built_in).mean() > 0.9

@@ -13,16 +13,17 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from logging.handlers import BufferingHandler
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from metol.errors import Cancelled, MetolError, PhotoError
+from metol.tasks.closing import Closing
 
 _Result = TypeVar("_Result")
 _PATIENCE_SECONDS = 600
 _PIPE_BYTES = 1 << 20
 
 
-class Caller:
+class Caller(Closing):
     """Calls in this process, which is all that a single photo needs."""
 
     def call(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
@@ -30,12 +31,6 @@ class Caller:
 
     def close(self) -> None:
         """Stop for good. Any thread may call this."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 class IsolatedCaller(Caller):

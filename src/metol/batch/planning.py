@@ -7,14 +7,15 @@ from pathlib import Path
 
 from metol.batch.finding import Source
 from metol.batch.isolation import Caller
-from metol.batch.naming import Names, result_name
-from metol.batch.recipe import Job, Recipe, Task
+from metol.batch.naming import Names
+from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome, Tracker, failure
 from metol.batch.request import Request
 from metol.batch.survey import Facts, own_results, survey, unwanted
 from metol.errors import MetolError, ModelError, UsageError
 from metol.imaging.raw.mark import ALREADY_DENOISED
 from metol.store.resolve import resolve_model
+from metol.tasks.kinds import Task
 from metol.tasks.restorer import Model
 from metol.tasks.upscale import Upscaler, chosen_scale
 
@@ -47,7 +48,7 @@ class Planner:
             _tell_what_raws_ignore(self._request, recipe)
         digests = {raw: recipe.digest(raw) for raw in set(wanted.values())}
         jobs = [
-            Job(source.path, target or source.target_folder / _name(recipe, source.path, raw), raw, digests[raw])
+            Job(source.path, target or source.target_folder / recipe.result_name(source.path, raw), raw, digests[raw])
             for source, raw in wanted.items()
         ]
         return recipe, self._place(jobs, names, comparison, explicit=target is not None)
@@ -110,15 +111,6 @@ class Planner:
 
     def _skip(self, source: Path, reason: str, result: Path | None = None) -> None:
         self._tracker.record(Outcome(source, "skipped", result, f"{source}: {reason}"))
-
-
-def _name(recipe: Recipe, source: Path, raw: bool) -> str:
-    output = recipe.output_for(raw)
-    if output is None:
-        from metol.tasks.raw.denoiser import OUTPUT_SUFFIX
-
-        return result_name(source, Path(OUTPUT_SUFFIX).stem, Path(OUTPUT_SUFFIX).suffix)
-    return result_name(source, "_denoise" if recipe.task == "denoise" else f"_upscale-{recipe.scale}x", output.suffix)
 
 
 def _with_models(recipe: Recipe, model: Model, kinds: Collection[bool]) -> Recipe:

@@ -4,17 +4,16 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
+from metol.batch.naming import result_name
 from metol.batch.stamps import digest
 from metol.imaging.output import OutputFormat
+from metol.imaging.photo import Region
 from metol.store.package import Package
 from metol.tasks.denoise import DenoiseOptions
-from metol.tasks.restorer import Region
-
-Task = Literal["denoise", "upscale"]
+from metol.tasks.kinds import Task, model_task
 
 
 @dataclass(frozen=True)
@@ -44,10 +43,15 @@ class Recipe:
     """By model task, for those that the batch needs."""
 
     def model_task(self, raw: bool) -> str:
-        return "rawdenoise" if raw and self.task == "denoise" else self.task
+        return model_task(self.task, raw=raw)
 
     def output_for(self, raw: bool) -> OutputFormat | None:
         return None if self.model_task(raw) == "rawdenoise" and not self.develop_raws else self.output
+
+    def result_name(self, source: Path, raw: bool) -> str:
+        if (output := self.output_for(raw)) is None:
+            return result_name(source, "_raw-denoise", ".dng")
+        return result_name(source, "_denoise" if self.task == "denoise" else f"_upscale-{self.scale}x", output.suffix)
 
     def record(self, raw: bool) -> dict[str, str]:
         """Everything that decides a result, for its XMP. The provider does not: all give the same picture."""

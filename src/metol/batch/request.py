@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from metol.batch.recipe import Recipe, Task
+from metol.batch.recipe import Recipe
 from metol.batch.report import BatchProgress
 from metol.errors import UsageError
+from metol.imaging.limits import MAX_PIXELS
 from metol.imaging.output import OutputFormat
-from metol.imaging.reading import MAX_PIXELS
 from metol.tasks.blending import mask_plane
 from metol.tasks.denoise import DenoiseOptions
+from metol.tasks.kinds import Task
 from metol.tasks.restorer import Model, checked_region
 
 

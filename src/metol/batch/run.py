@@ -11,12 +11,12 @@ from metol.batch.isolation import Caller, IsolatedCaller
 from metol.batch.leftovers import remove_leftovers
 from metol.batch.local import run_locally
 from metol.batch.planning import Planner
-from metol.batch.recipe import Task
 from metol.batch.report import BatchReport, Outcome, Tracker
 from metol.batch.request import Request
 from metol.errors import UsageError
 from metol.tasks.blending import Mask
 from metol.tasks.denoise import DenoiseOptions
+from metol.tasks.kinds import Task
 
 Place = str | os.PathLike[str]
 
@@ -47,8 +47,8 @@ def denoise_files(
             `cluster`. Also `progress`, a function that is called with a `BatchProgress` on the calling thread, and
             that may raise `Cancelled` to stop the batch.
     """
-    look = DenoiseOptions(strength, detail, sigma, mask)
-    return _run("denoise", inputs, output, Request(**options), look, None, compress)
+    settings = DenoiseOptions(strength, detail, sigma, mask)
+    return _run("denoise", inputs, output, Request(**options), settings, None, compress)
 
 
 def upscale_files(
@@ -63,7 +63,7 @@ def _run(
     inputs: Place | Iterable[Place],
     output: Place | None,
     request: Request,
-    look: DenoiseOptions,
+    settings: DenoiseOptions,
     scale: int | None,
     compress: bool,
 ) -> BatchReport:
@@ -72,9 +72,9 @@ def _run(
     if not paths:
         raise UsageError("no photos were given")
     place = destination(output, paths)
-    recipe = request.recipe(task, place.file, look, scale, compress)
+    recipe = request.recipe(task, place.file, settings, scale, compress)
     sources = find_sources(paths, place.folder, recursive=request.recursive)
-    other_inputs = [Path(look.mask)] if isinstance(look.mask, str | os.PathLike) else []
+    other_inputs = [Path(settings.mask)] if isinstance(settings.mask, str | os.PathLike) else []
     target_folders = [source.target_folder for source in sources]
     tracker = Tracker(request.progress)
     with IsolatedCaller() if len(sources) > 1 else Caller() as reader:

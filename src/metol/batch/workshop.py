@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from functools import partial
+from typing import TYPE_CHECKING
 
 from metol.batch.isolation import Caller
 from metol.batch.loading import Loaded, load
@@ -15,6 +15,7 @@ from metol.imaging.photo import Photo
 from metol.imaging.writing import open_writer, write_photo
 from metol.tasks.bands import Rows
 from metol.tasks.blending import mask_window
+from metol.tasks.closing import Closing
 from metol.tasks.denoise import Denoiser
 from metol.tasks.progress import Progress
 from metol.tasks.restorer import Restorer
@@ -38,7 +39,7 @@ def read(reader: Caller, job: Job, recipe: Recipe) -> Loaded | Outcome:
         return failure(job.source, error)
 
 
-class Workshop:
+class Workshop(Closing):
     """Holds a recipe's models, each loaded once, and processes one photo at a time."""
 
     def __init__(self, recipe: Recipe) -> None:
@@ -62,16 +63,10 @@ class Workshop:
     def close(self) -> None:
         self._models.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def process(self, job: Job, loaded: Loaded | Outcome, progress: Progress) -> Write:
         """Run the network. Only a request to stop is raised; any failure is left for the last stage to report."""
         if isinstance(loaded, Outcome):
-            return _Settled(loaded)
+            return lambda: loaded
         started = time.perf_counter()
         record = self._recipe.record(job.raw) | {"Stamp": str(loaded.stamp)}
         try:
@@ -82,8 +77,9 @@ class Workshop:
         except Cancelled:
             raise
         except Exception as error:
-            return _Settled(failure(job.source, error))
-        return _Unwritten(job, finish, {"read": loaded.seconds, "process": time.perf_counter() - started})
+            failed = failure(job.source, error)
+            return lambda: failed
+        return partial(_write, job, finish, {"read": loaded.seconds, "process": time.perf_counter() - started})
 
     def _process_photo(self, job: Job, photo: Photo, record: dict[str, str], progress: Progress) -> Callable[[], None]:
         """The rows go to disk as they come, which leaves only the end of the file to be written."""
@@ -138,7 +134,7 @@ class Workshop:
             if output := recipe.output_for(raw=True):
                 write_photo(job.target, render(result), output, record=record)
             else:
-                write_dng(job.target, replace(result, record=record), compress=recipe.compress, threads=recipe.threads)
+                write_dng(job.target, result, compress=recipe.compress, threads=recipe.threads, record=record)
 
         return finish
 
@@ -163,28 +159,13 @@ class Workshop:
         return self._raw_denoiser
 
 
-@dataclass(frozen=True)
-class _Settled:
-    outcome: Outcome
-
-    def __call__(self) -> Outcome:
-        return self.outcome
-
-
-@dataclass(frozen=True)
-class _Unwritten:
-    job: Job
-    finish: Callable[[], None]
-    seconds: dict[str, float]
-
-    def __call__(self) -> Outcome:
-        started = time.perf_counter()
-        try:
-            self.finish()
-        except Exception as error:
-            return failure(self.job.source, error)
-        seconds = self.seconds | {"write": time.perf_counter() - started}
-        return Outcome(self.job.source, "done", self.job.target, seconds=seconds)
+def _write(job: Job, finish: Callable[[], None], seconds: dict[str, float]) -> Outcome:
+    started = time.perf_counter()
+    try:
+        finish()
+    except Exception as error:
+        return failure(job.source, error)
+    return Outcome(job.source, "done", job.target, seconds=seconds | {"write": time.perf_counter() - started})
 
 
 def _make_folders(job: Job) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from metol.imaging.output import OutputFormat
-from metol.imaging.photo import Photo, Pixels, quantise
+from metol.imaging.photo import Photo, Pixels, Region, quantise
 from metol.imaging.preview import display_pixels
 from metol.imaging.writing import write_photo
 
@@ -17,7 +17,7 @@ _CAPTION_HEIGHT = 28
 _PAPER, _INK = (24, 24, 24), (230, 230, 230)
 
 
-def shown_region(width: int, height: int, scale: int = 1) -> tuple[int, int, int, int]:
+def shown_region(width: int, height: int, scale: int = 1) -> Region:
     """Left, top, width and height of what a comparison shows of a source of this size."""
     shown_width, shown_height = min(width, _PANEL_SIDE // scale), min(height, _PANEL_SIDE // scale)
     return (width - shown_width) // 2, (height - shown_height) // 2, shown_width, shown_height

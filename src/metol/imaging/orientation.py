@@ -25,3 +25,8 @@ def upright(pixels: Pixels, orientation: int) -> Pixels:
     for left in range(0, cells.shape[1], _COPY_COLUMNS):
         turned[:, left : left + _COPY_COLUMNS] = cells[:, left : left + _COPY_COLUMNS]
     return turned.view(stored.dtype).reshape(*cells.shape, *stored.shape[2:])
+
+
+def unturned(pixels: Pixels, orientation: int) -> Pixels:
+    """The inverse of `upright`. All but the two quarter turns undo themselves."""
+    return upright(pixels, {6: 8, 8: 6}.get(orientation, orientation))

@@ -12,6 +12,8 @@ from metol.imaging.metadata.model import Metadata
 
 Pixels = NDArray[Any]
 Floats = NDArray[np.float32]
+Region = tuple[int, int, int, int]
+"""Left, top, width and height, in pixels of the photo as it is displayed."""
 
 _BAND_PIXELS = 2**16
 
@@ -74,8 +76,8 @@ def quantise(pixels: Pixels, dtype: DTypeLike) -> Pixels:
         return scaled.astype(dtype)
 
 
-def bands(height: int, width: int) -> Iterator[tuple[int, int]]:
-    """Row ranges whose float copies stay in cache."""
+def bands(bottom: int, width: int, start: int = 0) -> Iterator[tuple[int, int]]:
+    """The rows above `bottom`, in ranges whose float copies stay in cache."""
     step = max(1, _BAND_PIXELS // width)
-    for top in range(0, height, step):
-        yield top, min(top + step, height)
+    for top in range(start, bottom, step):
+        yield top, min(top + step, bottom)

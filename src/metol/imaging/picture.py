@@ -7,7 +7,7 @@ from pathlib import Path
 import imagecodecs
 
 from metol.imaging import preview
-from metol.imaging.photo import Photo, Pixels
+from metol.imaging.photo import Photo, Pixels, Region
 from metol.imaging.raw import rendering
 from metol.imaging.raw.detect import is_raw
 from metol.imaging.raw.photo import RawPhoto
@@ -54,7 +54,7 @@ def thumbnail(path: Path, longest: int) -> bytes:
     return preview.small_jpeg(raw_thumbnail(path, longest)) if is_raw(path) else preview.thumbnail(path, longest)
 
 
-def cropped(content: Content, region: tuple[int, int, int, int]) -> Content:
+def cropped(content: Content, region: Region) -> Content:
     return content.crop(*region) if isinstance(content, Photo) else content.excerpt(*region)
 
 

@@ -12,15 +12,13 @@ from metol.errors import MetolError, PhotoError
 from metol.imaging.colour.management import is_usable, to_srgb
 from metol.imaging.colour.profiles import adobe_rgb_profile
 from metol.imaging.containers import heif, png
-from metol.imaging.formats.stored import Source, Stored
+from metol.imaging.formats.stored import SourceFile, Stored
 from metol.imaging.limits import MAX_PIXELS
 from metol.imaging.metadata import Metadata, read_metadata
 from metol.imaging.metadata.model import SHORT, Tag
 from metol.imaging.metadata.regions import with_upright_regions
 from metol.imaging.orientation import upright
 from metol.imaging.photo import Photo, Pixels, bands, quantise, unit_values
-
-__all__ = ["MAX_PIXELS", "PHOTO_SUFFIXES", "assemble", "photo_format", "read_photo"]
 
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".jxl", ".heic", ".heif", ".hif"}
@@ -55,7 +53,7 @@ def photo_format(path: str | os.PathLike[str]) -> str | None:
 
 
 def read_photo(path: str | os.PathLike[str], *, max_pixels: int = MAX_PIXELS) -> Photo:
-    source = Source(Path(path), max_pixels)
+    source = SourceFile(Path(path), max_pixels)
     try:
         stored = _decode(source)
         if stored.frames > 1:
@@ -84,7 +82,7 @@ def _format_of(head: bytes) -> str | None:
     return next((name for name, starts in _SIGNATURES.items() if head.startswith(starts)), heif.format_of(head))
 
 
-def _decode(source: Source) -> Stored:
+def _decode(source: SourceFile) -> Stored:
     head = _head(source.path)
     name = _format_of(head)
     if name is None:

@@ -4,7 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from metol.imaging.photo import Floats
+from metol.imaging.photo import Floats, Pixels, unit_values
+
+
+def enlarged_alpha(alpha: Pixels, top: int, bottom: int, scale: int) -> Floats:
+    """Rows `top` to `bottom` of an enlarged H×W alpha plane, from 0 to 1."""
+
+    def source(first: int, last: int) -> Floats:
+        return unit_values(alpha[first:last, :, None])
+
+    return np.clip(enlarged_rows(source, len(alpha), top, bottom, scale, cubic=True)[..., 0], 0, 1)
 
 
 def enlarged_rows(

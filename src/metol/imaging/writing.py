@@ -13,11 +13,11 @@ import numpy as np
 from metol.errors import PhotoError
 from metol.files import atomic_write
 from metol.imaging.colour.profiles import srgb_profile
-from metol.imaging.encoders.base import Encoder, Picture
+from metol.imaging.encoders.base import Encoder, Header
 from metol.imaging.metadata.embedding import Record, describing
 from metol.imaging.output import DEFAULT_QUALITY, OutputFormat
-from metol.imaging.photo import Floats, Photo, Pixels, quantise, unit_values
-from metol.imaging.resampling import enlarged_rows
+from metol.imaging.photo import Photo, Pixels, quantise
+from metol.imaging.resampling import enlarged_alpha
 
 _COMPRESSING_THREADS = 2
 _MOST_STRIPS_WAITING = 32
@@ -36,10 +36,10 @@ _CAUSES = {
 class RowWriter:
     """Gathers rows into strips, which other threads compress meanwhile."""
 
-    def __init__(self, encoder: Encoder, picture: Picture, photo: Photo, threads: ThreadPoolExecutor) -> None:
+    def __init__(self, encoder: Encoder, header: Header, alpha: Pixels | None, threads: ThreadPoolExecutor) -> None:
         self._encoder = encoder
-        self._picture = picture
-        self._photo = photo
+        self._header = header
+        self._alpha = alpha
         self._threads = threads
         self._waiting: deque[Future[bytes]] = deque()
         self._top = 0
@@ -48,14 +48,13 @@ class RowWriter:
 
     def write(self, rows: Pixels) -> None:
         """The next rows' colours: float with white at 1, uint8 or uint16. They are copied."""
-        picture = self._picture
-        if rows.shape[1:] != (picture.width, picture.colours) or self._top + self._filled + len(rows) > picture.height:
-            raise ValueError(f"rows of shape {rows.shape} do not fit {picture.path}")
+        header = self._header
+        if rows.shape[1:] != (header.width, header.colours) or self._top + self._filled + len(rows) > header.height:
+            raise ValueError(f"rows of shape {rows.shape} do not fit {header.path}")
         while len(rows):
             count = min(len(rows), len(self._strip) - self._filled)
-            self._strip[self._filled : self._filled + count, :, : picture.colours] = quantise(
-                rows[:count], picture.dtype
-            )
+            place = self._strip[self._filled : self._filled + count]
+            place[..., : header.colours] = quantise(rows[:count], header.dtype)
             rows, self._filled = rows[count:], self._filled + count
             if self._filled == len(self._strip):
                 self._waiting.append(self._threads.submit(self._compress, self._strip, self._top))
@@ -64,29 +63,24 @@ class RowWriter:
                 self._drain(_MOST_STRIPS_WAITING)
 
     def finish(self) -> None:
-        if self._top != self._picture.height:
-            raise ValueError(f"{self._picture.path} got {self._top + self._filled} of {self._picture.height} rows")
+        if self._top != self._header.height:
+            raise ValueError(f"{self._header.path} got {self._top + self._filled} of {self._header.height} rows")
         self._drain(0)
         self._encoder.finish()
 
     def _new_strip(self) -> Pixels:
-        picture = self._picture
-        rows = min(picture.strip_rows, picture.height - self._top)
-        return np.empty((rows, picture.width, picture.samples), picture.dtype)
+        header = self._header
+        rows = min(header.strip_rows, header.height - self._top)
+        return np.empty((rows, header.width, header.samples), header.dtype)
 
     def _drain(self, most_waiting: int) -> None:
         while self._waiting and (len(self._waiting) > most_waiting or self._waiting[0].done()):
             self._encoder.append(self._waiting.popleft().result())
 
     def _compress(self, strip: Pixels, top: int) -> bytes:
-        if (alpha := self._photo.alpha) is not None:
-
-            def source(first: int, last: int) -> Floats:
-                return unit_values(alpha[first:last, :, None])
-
-            scale = self._picture.height // self._photo.height
-            cover = enlarged_rows(source, self._photo.height, top, top + len(strip), scale, cubic=True)
-            strip[..., -1:] = quantise(np.clip(cover, 0, 1), strip.dtype)
+        if (alpha := self._alpha) is not None:
+            cover = enlarged_alpha(alpha, top, top + len(strip), self._header.height // len(alpha))
+            strip[..., -1] = quantise(cover, strip.dtype)
         return self._encoder.compress(strip, top)
 
 
@@ -116,7 +110,7 @@ def open_writer(
     output.check_fits(path, height, width)
     # Programs disagree on what untagged float means, so we do not decide it for them.
     is_plain_srgb = photo.channels == 3 and photo.pixels.dtype.kind != "f"
-    picture = Picture(
+    header = Header(
         path,
         height,
         width,
@@ -130,7 +124,7 @@ def open_writer(
     with writing_file(path) as partial, partial.open("x+b") as file:
         threads = ThreadPoolExecutor(_COMPRESSING_THREADS, "metol-compress")
         try:
-            writer = RowWriter(_encoder(output.name, file, picture), picture, photo, threads)
+            writer = RowWriter(_encoder(output.name, file, header), header, photo.alpha, threads)
             yield writer
             writer.finish()
         finally:
@@ -142,15 +136,15 @@ def write_photo(path: Path, photo: Photo, output: OutputFormat = _TIFF, *, recor
         writer.write(photo.pixels)
 
 
-def _encoder(name: str, file: BinaryIO, picture: Picture) -> Encoder:
+def _encoder(name: str, file: BinaryIO, header: Header) -> Encoder:
     if name == "tiff":
         from metol.imaging.encoders.tiff import TiffEncoder
 
-        return TiffEncoder(file, picture)
+        return TiffEncoder(file, header)
     if name == "png":
         from metol.imaging.encoders.png import PngEncoder
 
-        return PngEncoder(file, picture)
+        return PngEncoder(file, header)
     from metol.imaging.encoders.whole import JpegEncoder, WebpEncoder
 
-    return JpegEncoder(file, picture) if name == "jpeg" else WebpEncoder(file, picture)
+    return JpegEncoder(file, header) if name == "jpeg" else WebpEncoder(file, header)

@@ -1,22 +1,17 @@
 """Pictures as bands of rows that flow from a source to a sink, so that no step holds a whole picture."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.imaging import photo
+from metol.imaging.photo import Floats
 
-Rows = NDArray[np.float32]
+Rows = Floats
 Source = Callable[[int, int], Sequence[Rows]]
 """Gives rows `top` to `bottom` of each input of a network. It is asked in order, once for each row."""
 Sink = Callable[[int, Rows], None]
 """Takes the rows that start at `top`, in order. They are its own to keep or change."""
-
-
-def bands(top: int, bottom: int, width: int) -> Iterator[tuple[int, int]]:
-    """Split a range of rows into ranges that stay in the processor's cache."""
-    return ((top + start, top + stop) for start, stop in photo.bands(bottom - top, width))
 
 
 def reflected(size: int, before: int, after: int) -> NDArray[np.intp]:

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metol.errors import UsageError
-from metol.imaging.photo import Photo, quantise, unit_values
+from metol.imaging.photo import Floats, Pixels, Region, quantise, unit_values
 from metol.tasks.arrays import photo_of
-from metol.tasks.bands import Rows, Sink
-from metol.tasks.restorer import Region
+from metol.tasks.bands import Rows
 
 Mask = str | os.PathLike[str] | ArrayLike
 
@@ -46,19 +45,17 @@ def mask_window(mask: Mask, width: int, height: int, window: Region | None) -> N
     return plane[top : top + height, left : left + width]
 
 
-def blending(source: Photo, strength: float, mask: NDArray[Any] | None, sink: Sink) -> Sink:
-    """A sink that moves rows linearly from the source, at a weight of 0, to the result, at 1."""
-    if strength == 1 and mask is None:
-        return sink
+def blended(source: Pixels, rows: Rows, weight: float | Floats) -> Rows:
+    """Move a result's rows, in place, linearly from the source's, at a weight of 0, to themselves, at 1."""
+    original = unit_values(source)
+    if source.dtype.kind != "f":
+        np.clip(rows, 0, 1, out=rows)  # The blend is towards the result as it would be saved.
+    rows -= original
+    rows *= weight
+    rows += original
+    return rows
 
-    def blend(top: int, rows: Rows) -> None:
-        bottom = top + len(rows)
-        original = unit_values(source.pixels[top:bottom])
-        if source.pixels.dtype.kind != "f":
-            np.clip(rows, 0, 1, out=rows)  # The blend is towards the result as it would be saved.
-        rows -= original
-        rows *= strength if mask is None else strength * unit_values(mask[top:bottom, :, None]).clip(0, 1)
-        rows += original
-        sink(top, rows)
 
-    return blend
+def weights(share: float, mask: Pixels | None, rows: slice) -> float | Floats:
+    """How much of the result these rows take."""
+    return share if mask is None else share * unit_values(mask[rows, :, None]).clip(0, 1)

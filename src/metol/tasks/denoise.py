@@ -3,7 +3,7 @@
 import logging
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,17 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from metol.errors import ModelError, UsageError
 from metol.imaging.colour import ModelColours
-from metol.imaging.photo import Photo, unit_values
+from metol.imaging.photo import Photo, Region, bands, unit_values
 from metol.store.resolve import resolve_model
 from metol.tasks import light
 from metol.tasks.arrays import array_like, photo_of
-from metol.tasks.bands import Rows, Sink, bands
-from metol.tasks.blending import Mask, blending, mask_window
+from metol.tasks.bands import Rows, Sink
+from metol.tasks.blending import Mask, blended, mask_window, weights
 from metol.tasks.detail import REACH, DetailRecovery
 from metol.tasks.network import open_network
 from metol.tasks.noise import PATCH_SIDE, estimate_sigma
 from metol.tasks.progress import Progress
-from metol.tasks.restorer import Model, Region, Restorer, checked_region
+from metol.tasks.restorer import Model, Restorer, checked_region
 from metol.tasks.sampling import mosaic, thinned
 
 _OVERLAP = 64
@@ -79,7 +79,7 @@ class DenoiseOptions:
 
 
 @dataclass(frozen=True)
-class _Feed:
+class _Treatment:
     """How one photo is shown to the model. It is chosen once, so that all parts are treated alike."""
 
     boost: bool
@@ -115,35 +115,38 @@ class Denoiser(Restorer):
         part, mask = photo.crop(*window), self.options.mask
         plane = None if mask is None else mask_window(mask, photo.width, photo.height, window)
         if not self.options.strength:
-            for top, bottom in bands(0, part.height, part.width):
+            for top, bottom in bands(part.height, part.width):
                 sink(top, unit_values(part.pixels[top:bottom]))
                 if progress:
                     progress(bottom / part.height)
             return
         whole = ModelColours(photo)
-        colours, feed = whole.part(lambda all_of_it: all_of_it.crop(*window)), self._feed(whole)
-        blend = blending(part, self.options.strength / 100, plane, sink)
+        colours = whole.part(lambda all_of_it: all_of_it.crop(*window))
+        treatment = self._treatment(whole)
+        share = self.options.strength / 100
 
         def finish(top: int, rows: Rows) -> None:
-            blend(top, colours.backward(top, rows))
+            rows, band = colours.backward(top, rows), slice(top, top + len(rows))
+            if share < 1 or plane is not None:
+                rows = blended(part.pixels[band], rows, weights(share, plane, band))
+            sink(top, rows)
 
         first: Sink = finish
         if amount := self.options.detail / 100:
-            deviation = self._residual_deviation(whole, feed)
+            deviation = self._residual_deviation(whole, treatment)
             first = DetailRecovery(part.height, colours.forward, finish, amount=amount, deviation=deviation)
-        self._run(colours, feed, first, progress)
+        self._run(colours, treatment, first, progress)
 
-    def _feed(self, whole: ModelColours) -> _Feed:
+    def _treatment(self, whole: ModelColours) -> _Treatment:
         wants_boost = self.package.manifest.attribute("shadow_boost", False) is True
-        feed = _Feed(wants_boost and light.has_deep_shadows(_all_rows(whole.part(partial(thinned, step=16)))), None)
-        if not self._takes_sigma:
-            return feed
-        if self.options.sigma is not None:
-            return replace(feed, sigma=self.options.sigma)
-        sample = _all_rows(whole.part(partial(mosaic, side=PATCH_SIDE, count=24)))
-        return replace(feed, sigma=estimate_sigma(light.boost_shadows(sample) if feed.boost else sample))
+        boost = wants_boost and light.has_deep_shadows(_all_rows(whole.part(partial(thinned, step=16))))
+        sigma = self.options.sigma if self._takes_sigma else None
+        if self._takes_sigma and sigma is None:
+            sample = _all_rows(whole.part(partial(mosaic, side=PATCH_SIDE, count=24)))
+            sigma = estimate_sigma(light.boost_shadows(sample) if boost else sample)
+        return _Treatment(boost, sigma)
 
-    def _residual_deviation(self, whole: ModelColours, feed: _Feed) -> float:
+    def _residual_deviation(self, whole: ModelColours, treatment: _Treatment) -> float:
         """How much brightness the model removes. A sample of a large photo tells, which saves a second pass."""
         sample = whole.part(partial(mosaic, side=64, count=12))
         residual = light.luminance(_all_rows(sample))
@@ -151,19 +154,19 @@ class Denoiser(Restorer):
         def subtract(top: int, rows: Rows) -> None:
             residual[top : top + len(rows)] -= light.luminance(rows)
 
-        self._run(sample, feed, subtract, None)
+        self._run(sample, treatment, subtract, None)
         return float(residual.std())
 
-    def _run(self, colours: ModelColours, feed: _Feed, sink: Sink, progress: Progress | None) -> None:
+    def _run(self, colours: ModelColours, treatment: _Treatment, sink: Sink, progress: Progress | None) -> None:
         def show(top: int, bottom: int) -> list[Rows]:
             rows = colours.forward(top, bottom)
-            inputs = [light.boost_shadows(rows) if feed.boost else rows]
-            if feed.sigma is not None:
-                inputs.append(np.full((*rows.shape[:2], 1), feed.sigma / 255, np.float32))
+            inputs = [light.boost_shadows(rows) if treatment.boost else rows]
+            if treatment.sigma is not None:
+                inputs.append(np.full((*rows.shape[:2], 1), treatment.sigma / 255, np.float32))
             return inputs
 
         def receive(top: int, rows: Rows) -> None:
-            sink(top, light.undo_shadow_boost(rows) if feed.boost else rows)
+            sink(top, light.undo_shadow_boost(rows) if treatment.boost else rows)
 
         photo = colours.photo
         self._network.apply(photo.height, photo.width, show, receive, overlap=_OVERLAP, progress=progress)

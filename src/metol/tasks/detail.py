@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from metol.tasks.bands import Rows, Sink, bands
+from metol.imaging.photo import bands
+from metol.tasks.bands import Rows, Sink
 from metol.tasks.light import brightened, luminance
 
 # Each wavelet band's threshold as a share of the residual's deviation, finest first.
@@ -61,7 +62,7 @@ class DetailRecovery:
         rows, residual = np.concatenate(self._waiting), np.concatenate(self._residual)
         above, count = len(residual) - len(rows), stop - self._sent
         light = filtered(residual, self._deviation)[above:] * self._amount
-        for top, bottom in bands(0, count, rows.shape[1]):
+        for top, bottom in bands(count, rows.shape[1]):
             self._sink(self._sent + top, brightened(rows[top:bottom], light[top:bottom]))
         self._sent = stop
         self._waiting = [rows[count:]]

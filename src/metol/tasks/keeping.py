@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from metol.store.package import Package
 from metol.store.settings import load_settings
+from metol.tasks.closing import Closing
 
-
-class _Closable(Protocol):
-    def close(self) -> None: ...
-
-
-_Model = TypeVar("_Model", bound=_Closable)
+_Model = TypeVar("_Model", bound=Closing)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """An image model that takes a picture of any size, on any provider."""
 
-from typing import Self
-
 import numpy as np
 
 from metol.errors import RunError
@@ -10,6 +8,7 @@ from metol.runtime.image_network import ImageNetwork
 from metol.store.package import Package
 from metol.store.settings import load_settings
 from metol.tasks.bands import PaddedSource, Rows, Sink, Source
+from metol.tasks.closing import Closing
 from metol.tasks.progress import Progress
 from metol.tasks.tiling import Span, lay_out, round_up, run_tiles, smallest_tile
 
@@ -34,7 +33,7 @@ def open_network(package: Package, stem: str, *, provider: str | None = None, th
     return Network(model, package.label, package.manifest.tile_size(stem))
 
 
-class Network:
+class Network(Closing):
     """Pads a picture to a size that the model accepts, streams or tiles it, and crops the result."""
 
     def __init__(self, model: ImageNetwork, label: str, tile_size: int | None = None) -> None:
@@ -52,12 +51,6 @@ class Network:
 
     def close(self) -> None:
         self._model.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def describe(self) -> str:
         """For the message that refuses a model of the wrong kind."""
@@ -85,7 +78,7 @@ class Network:
             rows = rows[: max(0, height * scale - top), : width * scale]
             if not rows.size:
                 return
-            if not np.isfinite(rows.max()):
+            if not np.isfinite(rows).all():
                 raise RunError(f"{self._label}: the model gave values that are not numbers, on {self.provider}")
             sink(top, rows)
             if progress and streams:

@@ -2,25 +2,24 @@
 
 import numbers
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metol.errors import UsageError
-from metol.imaging.photo import Photo, quantise
+from metol.imaging.photo import Photo, Region, quantise
 from metol.store.package import Package
 from metol.tasks.bands import Rows, Sink
+from metol.tasks.closing import Closing
 from metol.tasks.network import Network
 from metol.tasks.progress import Progress
 from metol.tasks.tiling import round_up
 
 Model = str | os.PathLike[str] | Package | None
-Region = tuple[int, int, int, int]
-"""Left, top, width and height, in pixels of the photo as it is displayed."""
 
 
 def checked_region(crop: Sequence[int]) -> Region:
@@ -31,7 +30,7 @@ def checked_region(crop: Sequence[int]) -> Region:
     return left, top, width, height
 
 
-class Restorer(ABC):
+class Restorer(Closing):
     """Serves any number of photos, one at a time."""
 
     def __init__(self, package: Package, network: Network) -> None:
@@ -53,12 +52,6 @@ class Restorer(ABC):
 
     def close(self) -> None:
         self._network.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def process(self, photo: Photo, progress: Progress | None = None, *, crop: Region | None = None) -> Photo:
         """The result in memory, in the photo's own type and colour space."""

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from metol.tasks.bands import Rows, Sink, Source, bands
+from metol.imaging.photo import bands
+from metol.tasks.bands import Rows, Sink, Source
 from metol.tasks.progress import Progress
 
 
@@ -85,7 +86,7 @@ def run_tiles(
             band[: len(shared)] = _cross_fade(shared, band[: len(shared)], axis=0)
         finished = len(band) - (down[row_index + 1].fade_in * scale if row is not down[-1] else 0)
         shared = band[finished:].copy()
-        for top, bottom in bands(0, finished, width * scale):
+        for top, bottom in bands(finished, width * scale):
             # A copy, so that a sink that keeps a few rows does not keep the whole row of tiles alive.
             sink(row.used_start * scale + top, band[top:bottom].copy())
 
@@ -109,7 +110,7 @@ def _tile_rows(source: Source, spans: list[Span], width: int) -> Iterator[list[R
         size, kept = span.stop - span.start, read - span.start
         for buffer in buffers:
             buffer[:kept] = buffer[size - kept :]
-        for top, bottom in bands(read, span.stop, width):
+        for top, bottom in bands(span.stop, width, start=read):
             inputs = source(top, bottom)
             buffers = buffers or [np.empty((size, *rows.shape[1:]), np.float32) for rows in inputs]
             for buffer, rows in zip(buffers, inputs, strict=True):

@@ -4,31 +4,24 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-from metol.imaging.photo import Photo, quantise, unit_values
+from metol.imaging.photo import Photo, Region, quantise, unit_values
 from metol.imaging.picture import Content, Picture, cropped
 from metol.imaging.raw.demosaic import demosaiced
 from metol.imaging.raw.photo import RawPhoto, storable
-from metol.tasks.bands import Rows
-from metol.tasks.blending import blending
+from metol.tasks.blending import blended
 from metol.tasks.denoise import DenoiseOptions, Denoiser
 from metol.tasks.keeping import KeptModel, Setup
+from metol.tasks.kinds import Task, model_task
 from metol.tasks.progress import Progress
 from metol.tasks.raw.denoiser import RawDenoiser
-from metol.tasks.restorer import Region
 from metol.tasks.upscale import Upscaler
 
-Task = Literal["denoise", "upscale"]
 _Model = Denoiser | Upscaler | RawDenoiser
 
 _KEPT_BYTES = 512 << 20
-
-
-def model_task(task: Task, *, raw: bool) -> str:
-    return "rawdenoise" if task == "denoise" and raw else task
 
 
 def source_region(picture: Picture, task: Task, region: Region) -> Content:
@@ -107,8 +100,8 @@ def _compute(model: _Model, picture: Picture, region: Region, detail: float, pro
     if isinstance(model, RawDenoiser):
         assert isinstance(picture.content, RawPhoto)
         raw = picture.content.excerpt(*region)
-        result = model.process(raw, progress)
-        source = raw if raw.is_bayer or raw.pattern is None else demosaiced(raw)
+        source = demosaiced(raw) if raw.is_xtrans else raw
+        result = model.process(source, progress)
         return Trial(source, result, model.provider, model.treats_excerpts_alike(raw))
     photo, part = picture.developed, None
     if isinstance(model, Denoiser):
@@ -121,13 +114,8 @@ def _compute(model: _Model, picture: Picture, region: Region, detail: float, pro
 
 
 def _blended_photo(source: Photo, result: Photo, share: float) -> Photo:
-    pixels = np.empty_like(result.pixels)
-
-    def keep(top: int, rows: Rows) -> None:
-        pixels[top:] = quantise(rows, pixels.dtype)
-
-    blending(source, share, None, keep)(0, unit_values(result.pixels))
-    return replace(result, pixels=pixels)
+    values = blended(source.pixels, unit_values(result.pixels), share)
+    return replace(result, pixels=quantise(values, result.pixels.dtype))
 
 
 def _blended_raw(source: RawPhoto, result: RawPhoto, share: float) -> RawPhoto:

@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from metol.errors import ModelError, UsageError
 from metol.imaging.colour import ModelColours
-from metol.imaging.photo import Photo, quantise, unit_values
-from metol.imaging.resampling import enlarged_rows
+from metol.imaging.photo import Photo, Region, bands, quantise
+from metol.imaging.resampling import enlarged_alpha
 from metol.store.package import Package
 from metol.store.resolve import resolve_model
 from metol.tasks.arrays import array_like, photo_of
-from metol.tasks.bands import Rows, Sink, bands
+from metol.tasks.bands import Sink
 from metol.tasks.network import open_network
 from metol.tasks.progress import Progress
-from metol.tasks.restorer import Model, Region, Restorer, checked_region
+from metol.tasks.restorer import Model, Restorer, checked_region
 
 SCALES = (2, 4)
 _OVERLAP = 16
@@ -76,14 +76,9 @@ class Upscaler(Restorer):
     def _alpha(self, photo: Photo) -> NDArray[Any] | None:
         if (alpha := photo.alpha) is None:
             return None
-
-        def source(top: int, bottom: int) -> Rows:
-            return unit_values(alpha[top:bottom, :, None])
-
         enlarged = np.empty((photo.height * self.scale, photo.width * self.scale), alpha.dtype)
-        for top, bottom in bands(0, *enlarged.shape):
-            cover = enlarged_rows(source, photo.height, top, bottom, self.scale, cubic=True)
-            enlarged[top:bottom] = quantise(np.clip(cover[..., 0], 0, 1), alpha.dtype)
+        for top, bottom in bands(*enlarged.shape):
+            enlarged[top:bottom] = quantise(enlarged_alpha(alpha, top, bottom, self.scale), alpha.dtype)
         return enlarged
 
     def _send_window(self, photo: Photo, window: Region, sink: Sink, progress: Progress | None) -> None:

@@ -6,7 +6,15 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from metol import denoise_files
+
 PLAIN = {"wb_norm": "none", "output_scale": "absolute", "input_colorspace": "camRGB", "target_mean": None}
+
+
+def denoised_file(source, target=None, **options):
+    (outcome,) = denoise_files(source, target, **options).outcomes
+    assert outcome.status == "done", outcome.reason
+    return outcome.target
 
 
 def write_package(folder, *, gain=1.0, offset=0.0, blur=1, size=None, attributes=PLAIN):

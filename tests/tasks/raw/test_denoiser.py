@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter
 
-from metol import Cancelled, ModelError, PhotoError, UsageError, denoise_files
+from metol import Cancelled, PhotoError, UsageError, denoise_files
 from metol.imaging.raw.reading import read_raw
 from metol.imaging.raw.rendering import preview, render
-from metol.tasks.raw.denoiser import RawDenoiser, denoise_raw
+from metol.tasks.raw.denoiser import RawDenoiser
 from tests.imaging.raw.files import (
     BLACK,
     BYTE,
@@ -29,7 +29,7 @@ from tests.imaging.raw.files import (
     write_source,
 )
 from tests.imaging.raw.readers import exiftool, libraw, libraw_picture, sensor_counts, tags_of
-from tests.tasks.raw.models import write_package
+from tests.tasks.raw.models import denoised_file, write_package
 
 ISO_1600, ISO_25600 = (3e-4, 1e-3), (5e-3, 1e-2)
 NOISY = exposed(patches(), noise=ISO_25600)
@@ -37,7 +37,8 @@ NOISY = exposed(patches(), noise=ISO_25600)
 
 def denoised(tmp_path, counts, pattern=RGGB, *, sensor=None, **options):
     source = write_source(tmp_path / "a.dng", counts, pattern, sensor=sensor)
-    return sensor_counts(denoise_raw(source, tmp_path / "out.dng", **options))
+    (tmp_path / "out.dng").unlink(missing_ok=True)
+    return sensor_counts(denoised_file(source, tmp_path / "out.dng", **options))
 
 
 def xmp_packet(attributes, elements=""):
@@ -135,14 +136,14 @@ def test_black_levels_of_each_site_and_row_survive_denoising(tmp_path, blur):
 
 def test_a_float_dng_is_denoised_without_rounding(tmp_path, blur):
     values = np.random.default_rng(0).uniform(-1e-6, 3e-6, (40, 56)).astype(np.float32)
-    result = read_raw(denoise_raw(write_source(tmp_path / "a.dng", values), model=blur))
+    result = read_raw(denoised_file(write_source(tmp_path / "a.dng", values), model=blur))
     assert result.pixels[..., 0] == pytest.approx(blurred(values), abs=1e-10)
 
 
 @pytest.mark.parametrize("level", [0.002, 0.01])
 def test_dark_x_trans_keeps_its_mean_at_iso_25600(tmp_path, identity, level):
     counts = exposed(np.full((480, 480, 3), level), XTRANS, noise=ISO_25600)
-    with libraw(denoise_raw(write_source(tmp_path / "a.dng", counts, XTRANS), model=identity)) as result:
+    with libraw(denoised_file(write_source(tmp_path / "a.dng", counts, XTRANS), model=identity)) as result:
         assert result.raw_image_visible.shape[:2] == counts.shape
         black = np.array(result.black_level_per_channel[:3])
         means = (result.raw_image_visible[..., :3].mean(axis=(0, 1)) - black) / (result.white_level - black)
@@ -152,7 +153,7 @@ def test_dark_x_trans_keeps_its_mean_at_iso_25600(tmp_path, identity, level):
 
 
 def test_x_trans_becomes_a_linear_dng_of_the_same_colours(tmp_path, blur):
-    target = denoise_raw(write_source(tmp_path / "a.dng", exposed(patches(), XTRANS), XTRANS), model=blur)
+    target = denoised_file(write_source(tmp_path / "a.dng", exposed(patches(), XTRANS), XTRANS), model=blur)
     assert tags_of(target)[262] == 34892
     assert patch_centres(libraw_picture(target)) == pytest.approx(patch_centres(patches()), abs=2e-3)
 
@@ -167,11 +168,11 @@ def test_a_region_is_denoised_as_in_the_whole_frame(tmp_path, blur, pattern):
 
 
 def test_the_result_is_marked_and_not_denoised_again(tmp_path, identity):
-    target = denoise_raw(write_source(tmp_path / "a.dng", NOISY), model=identity, strength=80)
+    target = denoised_file(write_source(tmp_path / "a.dng", NOISY), model=identity, strength=80)
     record = exiftool(target, "-xmp:all")
     assert (record["Neural_restore"], record["Model"], record["Strength"]) == ("raw-denoise", "identity", 80)
-    with pytest.raises(PhotoError, match="already denoised"):
-        denoise_raw(target, model=identity)
+    with RawDenoiser(identity) as denoiser, pytest.raises(PhotoError, match="already denoised"):
+        denoiser.process(read_raw(target))
 
 
 def test_the_command_denoises_a_raw_and_skips_one_that_darktable_has_denoised(tmp_path, blur):
@@ -217,7 +218,7 @@ def test_a_mask_limits_denoising_to_what_it_covers_as_displayed(tmp_path, blur, 
 def test_a_sidecars_rating_and_keywords_are_inherited_but_not_its_edits(tmp_path, identity):
     keywords = "<dc:subject><rdf:Bag><rdf:li>wedding</rdf:li></rdf:Bag></dc:subject>"
     (tmp_path / "a.dng.xmp").write_text(xmp_packet('xmp:Rating="4" darktable:history_end="7"', keywords))
-    found = exiftool(denoise_raw(write_source(tmp_path / "a.dng", NOISY), model=identity))
+    found = exiftool(denoised_file(write_source(tmp_path / "a.dng", NOISY), model=identity))
     assert (found["Rating"], found["Subject"], found["ISO"]) == (4, "wedding", 6400)
     assert "History_end" not in found
 
@@ -225,7 +226,7 @@ def test_a_sidecars_rating_and_keywords_are_inherited_but_not_its_edits(tmp_path
 @pytest.mark.parametrize("stem", ["Hochzeit_ü_婚礼", *([os.fsdecode(b"caf\xe9")] if sys.platform == "linux" else [])])
 def test_results_are_named_as_in_darktable_and_never_replace_each_other(tmp_path, identity, stem):
     source = write_source(tmp_path / f"{stem}.dng", NOISY)
-    names = [denoise_raw(source, model=identity).name for _ in range(2)]
+    names = [denoised_file(source, model=identity, strength=strength).name for strength in (100, 50)]
     assert names == [f"{stem}_raw-denoise.dng", f"{stem}_raw-denoise_1.dng"]
     assert read_raw(tmp_path / names[0]).denoised
 
@@ -233,27 +234,27 @@ def test_results_are_named_as_in_darktable_and_never_replace_each_other(tmp_path
 def test_progress_rises_to_one_and_can_cancel(tmp_path, identity):
     source, shares = write_source(tmp_path / "a.dng", NOISY, XTRANS), []
 
-    def cancel(share):
-        raise Cancelled("stop")
+    def cancel(moment):
+        if moment.current:
+            raise Cancelled("stop")
 
     with pytest.raises(Cancelled):
-        denoise_raw(source, model=identity, progress=cancel)
+        denoised_file(source, model=identity, progress=cancel)
     assert list(tmp_path.iterdir()) == [source]
-    denoise_raw(source, model=identity, progress=shares.append)
+    denoised_file(source, model=identity, progress=lambda moment: shares.append(moment.share))
     assert shares == sorted(shares)
     assert shares[-1] == 1
 
 
 def test_wrong_requests_are_refused_and_leave_nothing(tmp_path, identity):
     source = write_source(tmp_path / "a.dng", NOISY)
-    for options in {"target": source}, {"target": tmp_path / "a.jpg"}, {"strength": 101}, {"strength": "50"}:
+    for options in {"target": source}, {"target": tmp_path / "a.nef"}, {"strength": 101}, {"strength": "50"}:
         with pytest.raises(UsageError):
-            denoise_raw(source, model=identity, **options)
-    with pytest.raises(ModelError, match="4 channels into 3 at scale 2"):
-        denoise_raw(source, model=identity / "model_linear.onnx")
+            denoised_file(source, model=identity, **options)
+    (outcome,) = denoise_files(source, model=identity / "model_linear.onnx").outcomes
+    assert "4 channels into 3 at scale 2" in outcome.reason
     source.write_bytes(source.read_bytes()[:-100])
-    with pytest.raises(PhotoError, match="truncated"):
-        denoise_raw(source, model=identity)
+    assert "truncated" in denoise_files(source, model=identity).outcomes[0].reason
     assert list(tmp_path.iterdir()) == [source]
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from metol.batch.isolation import Caller
 from metol.batch.leftovers import remove_leftovers
-from metol.batch.naming import Names, result_name
-from metol.batch.recipe import Job, Recipe, Task
+from metol.batch.naming import Names
+from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome, Tracker
 from metol.batch.request import Request
 from metol.batch.stamps import Stamp, digest
@@ -22,6 +22,7 @@ from metol.errors import MetolError
 from metol.imaging.photo import Photo
 from metol.store.resolve import resolve_model
 from metol.tasks.denoise import DenoiseOptions
+from metol.tasks.kinds import Task
 from metol.tasks.upscale import chosen_scale
 
 _ICC_HEADER_BYTES = 128
@@ -37,16 +38,16 @@ def restore_edits(task: Task, setting: int, edits: Iterable[Edit], tracker: Trac
     """`setting` is the strength or the scale. Outcomes go by the exports, since duplicates share a source."""
     package = resolve_model(None, task)
     if task == "denoise":
-        options, scale, label = DenoiseOptions(setting), None, "_denoise"
+        options, scale = DenoiseOptions(setting), None
     else:
-        options, scale, label = DenoiseOptions(), chosen_scale(package, setting), f"_upscale-{setting}x"
+        options, scale = DenoiseOptions(), chosen_scale(package, setting)
     recipe = replace(Request().recipe(task, None, options, scale, compress=True), packages={task: package})
     recipe_digest = recipe.digest(raw=False)
     names = Names((), overwrite=False)
     seen_folders: set[Path] = set()
     with Workshop(recipe) as workshop:
         for edit in edits:
-            wanted = edit.source.with_name(result_name(edit.source, label, ".tif"))
+            wanted = edit.source.with_name(recipe.result_name(edit.source, raw=False))
             job = Job(edit.export, wanted, raw=False, recipe_digest=recipe_digest)
             workshop.load([job])
             if edit.source.parent not in seen_folders:

@@ -7,7 +7,8 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
-from pathlib import Path
+
+from metol.files import expand_home
 
 POSIX_NAME, WINDOWS_NAME = "start.sh", "start.cmd"
 REPLIES_NAME, LOG_NAME = "replies", "last-run.log"
@@ -53,4 +54,4 @@ def windows_script(python: str, variables: Mapping[str, str]) -> bytes:
 
 
 def _absolute(places: str) -> str:
-    return os.pathsep.join(str(Path(place).expanduser().absolute()) for place in places.split(os.pathsep) if place)
+    return os.pathsep.join(str(expand_home(place).absolute()) for place in places.split(os.pathsep) if place)

@@ -13,7 +13,7 @@ _STRIP_BYTES = 2**19
 
 
 @dataclass(frozen=True)
-class Picture:
+class Header:
     """All that is known of a result before its pixels are."""
 
     path: Path
@@ -40,7 +40,7 @@ class Picture:
 
 
 class Encoder(Protocol):
-    """Made from an open file and a Picture."""
+    """Made from an open file and a Header."""
 
     def compress(self, strip: Pixels, top: int) -> bytes:
         """Work on `strip_rows` rows, or the last few. Several threads call this at once, in any order."""

@@ -8,7 +8,7 @@ from isal import isal_zlib
 
 from metol.imaging.colour.profiles import cicp_of
 from metol.imaging.containers.png import SIGNATURE, chunk, chunks
-from metol.imaging.encoders.base import Picture, differences
+from metol.imaging.encoders.base import Header, differences
 from metol.imaging.metadata.embedding import tagged
 from metol.imaging.photo import Pixels
 
@@ -19,19 +19,19 @@ _ADLER_MODULUS = 65521
 
 
 class PngEncoder:
-    def __init__(self, file: BinaryIO, picture: Picture) -> None:
+    def __init__(self, file: BinaryIO, header: Header) -> None:
         self._file = file
         self._checksums: dict[int, tuple[int, int]] = {}
-        depth, colour_type = 8 * picture.dtype.itemsize, _COLOUR_TYPES[picture.samples]
-        head = SIGNATURE + chunk(b"IHDR", struct.pack(">IIBB3x", picture.width, picture.height, depth, colour_type))
+        depth, colour_type = 8 * header.dtype.itemsize, _COLOUR_TYPES[header.samples]
+        head = SIGNATURE + chunk(b"IHDR", struct.pack(">IIBB3x", header.width, header.height, depth, colour_type))
         file.write(head)
-        if picture.profile:
-            file.write(chunk(b"iCCP", b"ICC profile\0\0" + isal_zlib.compress(picture.profile)))
-            if code_points := cicp_of(picture.profile):
+        if header.profile:
+            file.write(chunk(b"iCCP", b"ICC profile\0\0" + isal_zlib.compress(header.profile)))
+            if code_points := cicp_of(header.profile):
                 file.write(chunk(b"cICP", code_points))
-        if dpi := picture.metadata.dpi:
+        if dpi := header.metadata.dpi:
             file.write(chunk(b"pHYs", struct.pack(">IIB", round(dpi[0] / 0.0254), round(dpi[1] / 0.0254), 1)))
-        for name, whole in chunks(tagged(head + chunk(b"IEND", b""), picture.metadata, picture.path)):
+        for name, whole in chunks(tagged(head + chunk(b"IEND", b""), header.metadata, header.path)):
             if name != b"IHDR":
                 file.write(whole)
         file.write(chunk(b"IDAT", _ZLIB_HEADER))

@@ -13,7 +13,7 @@ import numpy as np
 import tifffile
 from isal import isal_zlib
 
-from metol.imaging.encoders.base import Picture, differences
+from metol.imaging.encoders.base import Header, differences
 from metol.imaging.metadata.embedding import tagged
 from metol.imaging.photo import Pixels
 
@@ -25,14 +25,14 @@ _XMP_TAG, _IPTC_TAG = 700, 33723
 
 
 class TiffEncoder:
-    def __init__(self, file: BinaryIO, picture: Picture) -> None:
+    def __init__(self, file: BinaryIO, header: Header) -> None:
         self._file = file
-        self._picture = picture
-        self._order: Any = ">" if picture.metadata.big_endian and picture.dtype.kind != "f" else "<"
-        self._head = tagged(self._stub(big=False), picture.metadata, picture.path)
+        self._header = header
+        self._order: Any = ">" if header.metadata.big_endian and header.dtype.kind != "f" else "<"
+        self._head = tagged(self._stub(big=False), header.metadata, header.path)
         self._big_head = b""
         # Deflate can grow noise.
-        if picture.height * (picture.row_bytes * 1.25 + 64) + len(self._head) >= CLASSIC_LIMIT:
+        if header.height * (header.row_bytes * 1.25 + 64) + len(self._head) >= CLASSIC_LIMIT:
             self._big_head = self._stub(big=True, tags=self._plain_tags())
         self._offsets = [max(len(self._head), len(self._big_head))]
         file.seek(self._offsets[0])
@@ -50,38 +50,38 @@ class TiffEncoder:
         self._offsets.append(self._offsets[-1] + len(compressed))
 
     def finish(self) -> None:
-        picture = self._picture
+        header = self._header
         is_big = self._offsets[-1] + 8 * len(self._offsets) + 64 >= CLASSIC_LIMIT
-        if is_big and picture.metadata.exif:
-            _log.warning("%s: written as a BigTIFF, with XMP, IPTC and colour profile but without EXIF", picture.path)
+        if is_big and header.metadata.exif:
+            _log.warning("%s: written as a BigTIFF, with XMP, IPTC and colour profile but without EXIF", header.path)
         self._file.write(bytes(self._offsets[-1] % 2))
         self._file.seek(0)
         self._file.write(self._big_head if is_big else self._head)
         self._file.seek(0)
         with tifffile.TiffFile(self._file, name="result.tif") as tiff:
             tags = tiff.pages.first.tags
-            tags["ImageWidth"].overwrite(picture.width, dtype="I")
-            tags["ImageLength"].overwrite(picture.height, dtype="I")
-            tags["RowsPerStrip"].overwrite(picture.strip_rows, dtype="I")
+            tags["ImageWidth"].overwrite(header.width, dtype="I")
+            tags["ImageLength"].overwrite(header.height, dtype="I")
+            tags["RowsPerStrip"].overwrite(header.strip_rows, dtype="I")
             tags["StripOffsets"].overwrite(self._offsets[:-1], dtype="Q" if is_big else "I")
             tags["StripByteCounts"].overwrite(np.diff(self._offsets).tolist(), dtype="I")
 
     def _stub(self, *, big: bool, tags: list[Any] | None = None) -> bytes:
-        picture = self._picture
-        shape = (1, 1, picture.samples) if picture.samples > 1 else (1, 1)
+        header = self._header
+        shape = (1, 1, header.samples) if header.samples > 1 else (1, 1)
         stub = io.BytesIO()
         tifffile.imwrite(
             stub,
-            np.zeros(shape, picture.dtype),
+            np.zeros(shape, header.dtype),
             bigtiff=big,
             byteorder=self._order,
-            photometric="rgb" if picture.colours == 3 else "minisblack",
-            planarconfig="contig" if picture.samples > 1 else None,
-            extrasamples=["unassalpha"] if picture.has_alpha else None,
+            photometric="rgb" if header.colours == 3 else "minisblack",
+            planarconfig="contig" if header.samples > 1 else None,
+            extrasamples=["unassalpha"] if header.has_alpha else None,
             compression="adobe_deflate",
             predictor=True,
-            iccprofile=picture.profile,
-            resolution=picture.metadata.dpi or (72, 72),
+            iccprofile=header.profile,
+            resolution=header.metadata.dpi or (72, 72),
             resolutionunit="inch",
             software=False,
             metadata=None,

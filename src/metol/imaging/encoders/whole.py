@@ -9,7 +9,7 @@ import numpy as np
 
 from metol.errors import PhotoError
 from metol.imaging.colour.management import to_srgb
-from metol.imaging.encoders.base import Picture
+from metol.imaging.encoders.base import Header
 from metol.imaging.metadata.embedding import tagged
 from metol.imaging.photo import Photo, Pixels
 from metol.imaging.preview import display_pixels
@@ -20,10 +20,10 @@ _THUMBNAIL_SIDE = 160
 
 
 class _WholeEncoder(ABC):
-    def __init__(self, file: BinaryIO, picture: Picture, samples: int) -> None:
+    def __init__(self, file: BinaryIO, header: Header, samples: int) -> None:
         self._file = file
-        self._picture = picture
-        self._pixels = np.empty((picture.height, picture.width, samples), np.uint8)
+        self._header = header
+        self._pixels = np.empty((header.height, header.width, samples), np.uint8)
 
     def compress(self, strip: Pixels, top: int) -> bytes:
         self._pixels[top : top + len(strip)] = self._adapt(strip)
@@ -36,7 +36,7 @@ class _WholeEncoder(ABC):
         try:
             self.append(self._encode())
         except RuntimeError as error:
-            raise PhotoError(f"{self._picture.path}: cannot be encoded ({error}); use TIFF") from error
+            raise PhotoError(f"{self._header.path}: cannot be encoded ({error}); use TIFF") from error
 
     @abstractmethod
     def _adapt(self, strip: Pixels) -> Pixels: ...
@@ -46,12 +46,12 @@ class _WholeEncoder(ABC):
 
 
 class JpegEncoder(_WholeEncoder):
-    def __init__(self, file: BinaryIO, picture: Picture) -> None:
-        super().__init__(file, picture, picture.colours)
+    def __init__(self, file: BinaryIO, header: Header) -> None:
+        super().__init__(file, header, header.colours)
         self._lost_alpha = False
 
     def _adapt(self, strip: Pixels) -> Pixels:
-        if not self._picture.has_alpha:
+        if not self._header.has_alpha:
             return strip
         colours, alpha = strip[..., :-1], strip[..., -1:]
         if alpha.min() < 255:
@@ -59,37 +59,35 @@ class JpegEncoder(_WholeEncoder):
         return np.asarray(255 - ((255 - colours) * alpha.astype(np.uint16) + 127) // 255)
 
     def _encode(self) -> bytes:
-        picture = self._picture
+        header = self._header
         if self._lost_alpha:
-            _log.warning("%s: JPEG has no transparency, so the picture is laid on white", picture.path)
+            _log.warning("%s: JPEG has no transparency, so the picture is laid on white", header.path)
         # Halving the chroma would throw away more than a high quality keeps.
-        subsampling = "444" if picture.quality >= 90 or picture.colours == 1 else "420"
-        content = imagecodecs.jpeg8_encode(self._pixels, level=picture.quality, subsampling=subsampling, optimize=True)
+        subsampling = "444" if header.quality >= 90 or header.colours == 1 else "420"
+        content = imagecodecs.jpeg8_encode(self._pixels, level=header.quality, subsampling=subsampling, optimize=True)
         thumbnail = b""
-        if picture.metadata.exif:
-            small = display_pixels(Photo(self._pixels, profile=picture.profile), _THUMBNAIL_SIDE)
+        if header.metadata.exif:
+            small = display_pixels(Photo(self._pixels, profile=header.profile), _THUMBNAIL_SIDE)
             thumbnail = imagecodecs.jpeg8_encode(small, level=75, optimize=True)
-        return tagged(content, picture.metadata, picture.path, profile=picture.profile, thumbnail=thumbnail)
+        return tagged(content, header.metadata, header.path, profile=header.profile, thumbnail=thumbnail)
 
 
 class WebpEncoder(_WholeEncoder):
     """WebP has no grey, so a grey picture becomes sRGB."""
 
-    def __init__(self, file: BinaryIO, picture: Picture) -> None:
-        super().__init__(file, picture, 3 + picture.has_alpha)
+    def __init__(self, file: BinaryIO, header: Header) -> None:
+        super().__init__(file, header, 3 + header.has_alpha)
 
     def _adapt(self, strip: Pixels) -> Pixels:
-        if self._picture.colours == 3:
+        if self._header.colours == 3:
             return strip
-        grey, profile = strip[..., :1], self._picture.profile
+        grey, profile = strip[..., :1], self._header.profile
         return np.dstack([to_srgb(grey, profile, np.uint8) if profile else grey.repeat(3, axis=2), strip[..., 1:]])
 
     def _encode(self) -> bytes:
-        picture = self._picture
-        lossless = picture.quality == 100
+        header = self._header
+        lossless = header.quality == 100
         # For lossless WebP the level is the effort.
-        level, method = (25, 1) if lossless else (picture.quality, 3)
+        level, method = (25, 1) if lossless else (header.quality, 3)
         content = imagecodecs.webp_encode(self._pixels, level=level, lossless=lossless, method=method)
-        return tagged(
-            content, picture.metadata, picture.path, profile=picture.profile if picture.colours == 3 else None
-        )
+        return tagged(content, header.metadata, header.path, profile=header.profile if header.colours == 3 else None)

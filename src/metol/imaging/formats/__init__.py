@@ -1,1 +1,1 @@
-"""One decoder a format. Each takes a `Source` and returns a `Stored` picture."""
+"""One decoder a format. Each takes a `SourceFile` and returns a `Stored` picture."""

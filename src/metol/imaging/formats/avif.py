@@ -7,14 +7,14 @@ import numpy as np
 
 from metol.imaging.containers.heif import Heif, boxes
 from metol.imaging.formats.heif import profile_of
-from metol.imaging.formats.stored import Source, Stored, full_range
+from metol.imaging.formats.stored import SourceFile, Stored, full_range
 from metol.imaging.photo import Pixels
 
 # The EXIF orientation for each anticlockwise quarter turn: alone, then flipped top to bottom, then left to right.
 _ORIENTATIONS = {None: (1, 8, 3, 6), 0: (4, 5, 2, 7), 1: (2, 7, 4, 5)}
 
 
-def read(source: Source) -> Stored:
+def read(source: SourceFile) -> Stored:
     content = source.path.read_bytes()
     container = Heif(content)
     source.check_size(*container.size())
@@ -33,7 +33,7 @@ def read(source: Source) -> Stored:
     return stored
 
 
-def _first_frame(source: Source) -> Pixels:
+def _first_frame(source: SourceFile) -> Pixels:
     """imagecodecs crashes when asked for one frame of several. Pillow gives only 8 bits."""
     from PIL import AvifImagePlugin
 

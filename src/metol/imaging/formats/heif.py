@@ -7,10 +7,10 @@ import numpy as np
 from metol.extras import how_to_get
 from metol.imaging.colour.profiles import cicp_profile
 from metol.imaging.containers.heif import Heif
-from metol.imaging.formats.stored import Source, Stored, full_range
+from metol.imaging.formats.stored import SourceFile, Stored, full_range
 
 
-def read(source: Source) -> Stored:
+def read(source: SourceFile) -> Stored:
     try:
         import pillow_heif
     except ImportError:

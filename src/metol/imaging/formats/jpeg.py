@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 
 from metol.imaging.containers.jpeg import END, END_OF_IMAGE, START_OF_SCAN, segments
-from metol.imaging.formats.stored import Source, Stored, full_range
+from metol.imaging.formats.stored import SourceFile, Stored, full_range
 from metol.imaging.photo import Pixels
 
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -35,7 +35,7 @@ class _Layout:
         return self.finished_coefficients >= 64 * self.components
 
 
-def read(source: Source) -> Stored:
+def read(source: SourceFile) -> Stored:
     content = source.path.read_bytes()
     layout = _survey(source, content)
     data = content.rstrip(b"\0") if layout.end is None else content[: layout.end]
@@ -66,7 +66,7 @@ def _decode(content: bytes, layout: _Layout) -> Pixels:
     return samples.reshape(layout.height, layout.width, layout.components)
 
 
-def _survey(source: Source, content: bytes) -> _Layout:
+def _survey(source: SourceFile, content: bytes) -> _Layout:
     layout = _Layout()
     for marker, position, segment in segments(content):
         if marker == END_OF_IMAGE:

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import imagecodecs
 
-from metol.imaging.formats.stored import Source, Stored, full_range
+from metol.imaging.formats.stored import SourceFile, Stored, full_range
 
 _log = logging.getLogger("metol")
 
@@ -36,7 +36,7 @@ class _BasicInfo(ctypes.Structure):
     )
 
 
-def read(source: Source) -> Stored:
+def read(source: SourceFile) -> Stored:
     content = source.path.read_bytes()
     libjxl = ctypes.CDLL(import_module("imagecodecs._jpegxl").__file__)
     if not hasattr(libjxl, "JxlDecoderCreate"):
@@ -57,7 +57,7 @@ def read(source: Source) -> Stored:
     )
 
 
-def _read_header(source: Source, libjxl: ctypes.CDLL, content: bytes) -> tuple[_BasicInfo, bytes | None]:
+def _read_header(source: SourceFile, libjxl: ctypes.CDLL, content: bytes) -> tuple[_BasicInfo, bytes | None]:
     libjxl.JxlDecoderCreate.restype = ctypes.c_void_p
     decoder = ctypes.c_void_p(libjxl.JxlDecoderCreate(None))
 

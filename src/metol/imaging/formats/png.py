@@ -9,7 +9,7 @@ import numpy as np
 
 from metol.imaging.colour.profiles import SRGB_PRIMARIES, SRGB_TAG, cicp_profile, gamma_tag, make_profile
 from metol.imaging.containers.png import SIGNATURE, chunk, chunks
-from metol.imaging.formats.stored import Source, Stored, quiet
+from metol.imaging.formats.stored import SourceFile, Stored, quiet
 from metol.imaging.metadata.model import as_text
 
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
@@ -24,7 +24,7 @@ _TEXT_KEYS = {
 }
 
 
-def read(source: Source) -> Stored:
+def read(source: SourceFile) -> Stored:
     content = source.path.read_bytes()
     if content[12:16] == b"CgBI":
         raise source.error("this is Apple's private variant of PNG, which is not supported")

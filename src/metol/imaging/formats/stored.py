@@ -16,7 +16,7 @@ from metol.imaging.photo import Pixels, bands, white_of
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     path: Path
     max_pixels: int
 

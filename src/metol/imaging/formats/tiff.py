@@ -9,7 +9,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from metol.imaging.colour.lab import lab_rgb_profile, lab_to_rgb
-from metol.imaging.formats.stored import Source, Stored, full_range, quiet
+from metol.imaging.formats.stored import SourceFile, Stored, full_range, quiet
 from metol.imaging.orientation import upright
 from metol.imaging.photo import Pixels, quantise, white_of
 
@@ -28,7 +28,7 @@ _MOST_SAMPLES = 16
 _MOST_PAGES = 1000
 
 
-def read(source: Source) -> Stored:
+def read(source: SourceFile) -> Stored:
     with quiet("tifffile"), source.path.open("rb") as file, _open(source, file) as tiff:
         pages: list[Any] = [page for _, page in zip(range(_MOST_PAGES), tiff.pages, strict=False)]
         if not pages:
@@ -43,14 +43,14 @@ def read(source: Source) -> Stored:
         return stored
 
 
-def _open(source: Source, file: Any) -> tifffile.TiffFile:
+def _open(source: SourceFile, file: Any) -> tifffile.TiffFile:
     try:
         return tifffile.TiffFile(file, name="photo.tif")
     except tifffile.TiffFileError as error:
         raise source.error(f"truncated or damaged TIFF ({error})") from error
 
 
-def _check(source: Source, page: Any, file_size: int) -> None:
+def _check(source: SourceFile, page: Any, file_size: int) -> None:
     source.check_size(page.imagelength * page.imagedepth, page.imagewidth)
     if page.is_tiled:
         source.check_size(page.tilelength, page.tilewidth)
@@ -73,7 +73,7 @@ def _check(source: Source, page: Any, file_size: int) -> None:
         raise source.error("the file is incomplete: some of its strips or tiles were never written")
 
 
-def _decode(source: Source, page: Any) -> Stored:
+def _decode(source: SourceFile, page: Any) -> Stored:
     profile = page.iccprofile if isinstance(page.iccprofile, bytes) else None
     # tifffile knows neither subsampling outside JPEG, nor JPEG by planes, nor the JPEG of TIFF 6.0.
     is_jpeg = page.compression == COMPRESSION.JPEG
@@ -114,7 +114,7 @@ def _orientation(page: Any) -> int:
     return int(stated) if stated in range(1, 9) else 1
 
 
-def _decode_with_libtiff(source: Source, page: Any, profile: bytes | None) -> Stored:
+def _decode_with_libtiff(source: SourceFile, page: Any, profile: bytes | None) -> Stored:
     rgba = imagecodecs.tiff_decode(source.path.read_bytes(), index=page.index, asrgb=True)
     # libtiff applies an orientation's flips but not its turn, so they are undone.
     orientation = _orientation(page)

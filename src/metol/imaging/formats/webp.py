@@ -4,10 +4,10 @@ import struct
 
 import imagecodecs
 
-from metol.imaging.formats.stored import Source, Stored
+from metol.imaging.formats.stored import SourceFile, Stored
 
 
-def read(source: Source) -> Stored:
+def read(source: SourceFile) -> Stored:
     content = source.path.read_bytes()
     end = int.from_bytes(content[4:8], "little") + 8
     if len(content) < max(end - 1, 25):

@@ -63,7 +63,7 @@ class Metadata:
         return replace(self, exif=tuple(tag for tag in self.exif if tag.key not in keys))
 
 
-ASCII, SHORT, LONG, RATIONAL, UNDEFINED = 2, 3, 4, 5, 7
+SHORT, LONG, RATIONAL, UNDEFINED = 3, 4, 5, 7
 
 
 def as_text(stored: bytes) -> str:

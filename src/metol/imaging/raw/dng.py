@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import metol
 from metol.imaging.metadata import tag_tiff
+from metol.imaging.metadata.embedding import Record
 from metol.imaging.raw.dng_colour import missing_colour_tags
 from metol.imaging.raw.dng_encoding import (
     page_options,
@@ -36,7 +37,12 @@ _MOST_THREADS = 4
 
 
 def write_dng(
-    path: str | os.PathLike[str], raw: RawPhoto, *, compress: bool = True, threads: int | None = None
+    path: str | os.PathLike[str],
+    raw: RawPhoto,
+    *,
+    compress: bool = True,
+    threads: int | None = None,
+    record: Record | None = None,
 ) -> None:
     """Write a thumbnail, the sensor's data and a preview, with the source's metadata. The file is whole or absent."""
     path = Path(path)
@@ -58,7 +64,7 @@ def write_dng(
             write_sensor_page(tiff, pixels, tags, compress=compress, threads=threads)
             _write_preview(tiff, preview, preview_tags)
         unchain_sensor_page(partial)
-        tag_tiff(partial, raw.metadata, record=raw.record, xmp=MARK if raw.denoised else None, name=path)
+        tag_tiff(partial, raw.metadata, record=record, xmp=MARK if raw.denoised else None, name=path)
         rename_tag(partial, _SPARE_CODE, Code.DNG_PRIVATE_DATA)
         # A DNG may take its source's place, so a power cut must not keep its name and lose its bytes.
         with partial.open("r+b") as file:

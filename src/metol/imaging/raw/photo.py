@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from metol.errors import UsageError
 from metol.imaging.metadata import Metadata
-from metol.imaging.orientation import upright
+from metol.imaging.orientation import unturned
+from metol.imaging.photo import Floats
 from metol.imaging.raw.colour import CameraColour
 from metol.imaging.raw.tags import SONY_LENS_CORRECTIONS, Code, Tag
-
-Values = NDArray[np.float32]
 
 # An excerpt starts in step with colour patterns (2 and 6) and with a network's pooling (up to 32).
 _EXCERPT_STEP = 96
@@ -109,12 +108,14 @@ class RawPhoto:
     """Tags that pass to the directory of its sensor data."""
     metadata: Metadata = field(default_factory=Metadata)
     denoised: bool = False
-    record: Mapping[str, str] = field(default_factory=dict)
-    """The model and settings that denoised it."""
 
     @property
     def is_bayer(self) -> bool:
         return self.pattern is not None and self.pattern.shape == (2, 2)
+
+    @property
+    def is_xtrans(self) -> bool:
+        return self.pattern is not None and not self.is_bayer
 
     @property
     def visible(self) -> NDArray[Any]:
@@ -125,23 +126,23 @@ class RawPhoto:
         """Width and height, cropped and upright."""
         return (self.crop.height, self.crop.width) if self.orientation > 4 else (self.crop.width, self.crop.height)
 
-    def black_of(self, rows: NDArray[np.intp]) -> Values:
+    def black_of(self, rows: NDArray[np.intp]) -> Floats:
         """The black level of every site in these rows of the active area."""
         black = self._black_stripe[rows % len(self._black_stripe)]
         if self.levels.row_black is not None:
             black += self.levels.row_black[rows, None, None]
         return black
 
-    def normalised(self, rows: NDArray[np.intp]) -> Values:
+    def normalised(self, rows: NDArray[np.intp]) -> Floats:
         """These rows of the active area with black at 0 and white at 1. Nothing is clipped."""
-        values: Values = self.visible[rows].astype(np.float32)
+        values: Floats = self.visible[rows].astype(np.float32)
         values -= self.black_of(rows)
         values /= self._span_stripe[rows % len(self._span_stripe)]
         return values
 
-    def denormalised(self, rows: NDArray[np.intp], values: Values) -> Values:
+    def denormalised(self, rows: NDArray[np.intp], values: Floats) -> Floats:
         """The inverse of `normalised`."""
-        counts: Values = values * self._span_stripe[rows % len(self._span_stripe)]
+        counts: Floats = values * self._span_stripe[rows % len(self._span_stripe)]
         counts += self.black_of(rows)
         return counts
 
@@ -168,11 +169,9 @@ class RawPhoto:
 
     def over_active_area(self, plane: NDArray[Any]) -> NDArray[Any]:
         """A plane of the displayed size, turned as the sensor lies, with its edges drawn out beyond the crop."""
-        unturned = upright(plane, {6: 8, 8: 6}.get(self.orientation, self.orientation))
         crop, active = self.crop, self.active
-        return np.pad(
-            unturned, ((crop.top, active.height - crop.bottom), (crop.left, active.width - crop.right)), "edge"
-        )
+        beyond = (crop.top, active.height - crop.bottom), (crop.left, active.width - crop.right)
+        return np.pad(unturned(plane, self.orientation), beyond, "edge")
 
     def _on_sensor(self, region: Area) -> Area:
         top, left, height, width = region
@@ -186,21 +185,21 @@ class RawPhoto:
 
     # Levels are spread over the whole width once, since NumPy is slow to repeat a short axis.
     @cached_property
-    def _black_stripe(self) -> Values:
+    def _black_stripe(self) -> Floats:
         stripe = self._across(self.levels.black)
         if self.levels.column_black is not None:
             stripe += self.levels.column_black[:, None]
         return stripe
 
     @cached_property
-    def _span_stripe(self) -> Values:
+    def _span_stripe(self) -> Floats:
         return self._across(self.levels.white - self.levels.black)
 
-    def _across(self, block: NDArray[np.float64]) -> Values:
+    def _across(self, block: NDArray[np.float64]) -> Floats:
         return np.ascontiguousarray(block[:, np.arange(self.active.width) % block.shape[1]], np.float32)
 
 
-def storable(counts: Values, dtype: np.dtype[Any]) -> Values:
+def storable(counts: Floats, dtype: np.dtype[Any]) -> Floats:
     """Round and limit `counts`, in place, to what pixels of this type can hold."""
     if dtype.kind == "u":
         np.clip(np.rint(counts, out=counts), 0, 65535, out=counts)

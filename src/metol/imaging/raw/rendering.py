@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from metol.imaging.colour.curves import SRGB_CURVE
 from metol.imaging.orientation import upright
-from metol.imaging.photo import Photo
+from metol.imaging.photo import Floats, Photo
 from metol.imaging.raw.demosaic import Counts, demosaiced_stripes
-from metol.imaging.raw.photo import RawPhoto, Values, storable
+from metol.imaging.raw.photo import RawPhoto, storable
 from metol.imaging.raw.tags import Code
 
 Bands = Iterator[tuple[int, NDArray[Any]]]
@@ -57,7 +57,7 @@ def shrunk(picture: NDArray[np.uint8], longest_side: int) -> NDArray[np.uint8]:
     return np.asarray(image)
 
 
-def _balance(raw: RawPhoto) -> Values:
+def _balance(raw: RawPhoto) -> Floats:
     """Multipliers of at least 1, so that all colours of a blown highlight clip alike and it comes out white."""
     balance = raw.colour.balance()
     return np.asarray(balance / balance.min(), np.float32)
@@ -104,7 +104,7 @@ def _binned(raw: RawPhoto, factor: int) -> Bands:
         yield top, sums * gains[:, None, None]
 
 
-def _planes(rows: NDArray[Any]) -> Values:
+def _planes(rows: NDArray[Any]) -> Floats:
     return np.ascontiguousarray(np.moveaxis(rows, 2, 0), np.float32)
 
 
@@ -131,6 +131,5 @@ def _neutral_curve() -> NDArray[np.uint16]:
 def _preview_curve() -> NDArray[np.uint8]:
     """Cameras expose low to save highlights. This lifts the rest by a stop and leaves white where it is."""
     linear = np.linspace(0, 1, _STEPS + 1, dtype=np.float32)
-    return np.rint(SRGB_CURVE.encode(linear * _PREVIEW_GAIN / (1 + linear * (_PREVIEW_GAIN - 1))) * 255).astype(
-        np.uint8
-    )
+    lifted = linear * _PREVIEW_GAIN / (1 + linear * (_PREVIEW_GAIN - 1))
+    return np.rint(SRGB_CURVE.encode(lifted) * 255).astype(np.uint8)

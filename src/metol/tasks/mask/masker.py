@@ -2,15 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Self
 
 from metol.store.resolve import resolve_model
+from metol.tasks.closing import Closing
 from metol.tasks.mask.model import MaskModel
-from metol.tasks.mask.scene import Scene, Source, load_photo
+from metol.tasks.mask.scene import PhotoLike, Scene, load_photo
 from metol.tasks.mask.selection import Selection
 
 
-class Masker:
+class Masker(Closing):
     """A mask model, for any number of photos.
 
     Args:
@@ -33,7 +33,7 @@ class Masker:
         """What runs the encoder."""
         return self._model.provider
 
-    def open(self, photo: Source) -> Selection:
+    def open(self, photo: PhotoLike) -> Selection:
         """Take a photo or raw file, or an sRGB array. This runs the encoder, unless the photo is in the cache."""
         source = Path(photo).absolute() if isinstance(photo, str | os.PathLike) else None
         return Selection(Scene(self._model, load_photo(photo)), source)
@@ -41,9 +41,3 @@ class Masker:
     def close(self) -> None:
         """Free the model. Its selections keep their masks, but take no more prompts."""
         self._model.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

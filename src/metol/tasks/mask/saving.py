@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from metol.errors import UsageError
-from metol.imaging.orientation import upright
+from metol.imaging.orientation import unturned
 from metol.imaging.output import OutputFormat
 from metol.imaging.pfm import write_pfm
 from metol.imaging.photo import Floats, Photo, Pixels, bands, quantise, unit_values
@@ -18,8 +18,6 @@ from metol.tasks.mask.prompts import Prompts
 _RASTER_SUFFIXES = (".png", ".tif", ".tiff")
 _MASK_SUFFIXES = (*_RASTER_SUFFIXES, ".pfm", ".svg")
 _CUTOUT_SUFFIXES = (*_RASTER_SUFFIXES, ".webp")
-# Every other orientation undoes itself.
-_OPPOSITE_TURN = {6: 8, 8: 6}
 _VEIL, _VEIL_OPACITY = np.array([130, 0, 60], np.float32), 0.65
 
 
@@ -38,7 +36,7 @@ class MaskFile:
 
     def write(self, mask: Floats, orientation: int) -> None:
         if self.for_darktable:
-            mask = upright(mask, _OPPOSITE_TURN.get(orientation, orientation))
+            mask = unturned(mask, orientation)
         suffix = self.path.suffix.lower()
         if suffix in _RASTER_SUFFIXES:
             depth = self.bit_depth or (8 if suffix == ".png" else 16)

@@ -20,12 +20,12 @@ from metol.tasks.mask.islands import without_strays
 from metol.tasks.mask.model import MaskModel
 from metol.tasks.mask.prompts import Prompts, values_at
 
-Source = str | os.PathLike[str] | ArrayLike | Photo
+PhotoLike = str | os.PathLike[str] | ArrayLike | Photo
 
 _KEPT_PREVIEWS = 4
 
 
-def load_photo(source: Source) -> Photo:
+def load_photo(source: PhotoLike) -> Photo:
     if isinstance(source, Photo):
         return source
     if not isinstance(source, str | os.PathLike):

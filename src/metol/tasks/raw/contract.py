@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from metol.errors import ModelError
-from metol.graph.geometry import Geometry
 from metol.imaging.raw.colour import XYZ_TO_REC2020, XYZ_TO_SRGB, CameraColour, Matrix, Multipliers
 from metol.store.package import Package
+from metol.tasks.network import Network
 
 BAYER_STEM, LINEAR_STEM = "model_bayer", "model_linear"
 
@@ -57,14 +57,12 @@ def read_contract(package: Package, stem: str) -> Contract:
     )
 
 
-def require_fit(geometry: Geometry, package: Package, stem: str) -> None:
+def require_fit(network: Network, package: Package, stem: str) -> None:
+    geometry = network.geometry
     channels, scale = (4, 2) if stem == BAYER_STEM else (3, 1)
     if (geometry.input_channels, geometry.output_channels, geometry.scale) != ((channels,), 3, scale):
-        given = " and ".join(map(str, geometry.input_channels))
-        raise ModelError(
-            f"{package.label}: {stem} must turn {channels} channels into 3 at scale {scale}, "
-            f"not {given} into {geometry.output_channels} at scale {geometry.scale}"
-        )
+        wanted = f"{stem} must turn {channels} channels into 3 at scale {scale}"
+        raise ModelError(f"{package.label}: {wanted}; {network.describe()}")
 
 
 def _target_mean(value: object) -> float | None:

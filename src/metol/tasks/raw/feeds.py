@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
+from metol.imaging.photo import bands
 from metol.imaging.raw.colour import Matrix
 from metol.imaging.raw.photo import RawPhoto
-from metol.tasks.bands import Rows, bands, reflected
+from metol.tasks.bands import Rows, reflected
 from metol.tasks.raw.contract import Contract
 
 Indices = NDArray[np.intp]
@@ -31,7 +32,7 @@ class Feed(ABC):
         scale = self.sites_per_pixel
         parts = [
             self._encode(self._sites(self._rows[start * scale : stop * scale]))
-            for start, stop in bands(top, bottom, self.width)
+            for start, stop in bands(bottom, self.width, start=top)
         ]
         return [parts[0] if len(parts) == 1 else np.concatenate(parts)]
 
@@ -124,7 +125,7 @@ def _bayer_axis(size: int, red: int, border: int, mirrors_cropped: bool) -> tupl
 def _mean_colour(raw: RawPhoto) -> NDArray[np.float64]:
     height, width = raw.active.height, raw.active.width
     column_sums = np.zeros((width, 3))
-    for top, bottom in bands(0, height, width):
+    for top, bottom in bands(height, width):
         column_sums += raw.normalised(np.arange(top, bottom)).sum(axis=0)
     return np.asarray(column_sums.mean(axis=0) / height)
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.imaging.photo import unit_values
+from metol.imaging.photo import bands
 from metol.imaging.raw.photo import RawPhoto, storable
-from metol.tasks.bands import Rows, bands
+from metol.tasks.bands import Rows
+from metol.tasks.blending import weights
 
 # Below this share of its typical size, an output's mean is mostly chance, as in a frame shot with the cap on.
 _LEAST_TELLING_MEAN = 0.05
@@ -27,15 +28,12 @@ class Result:
         self._clipping = np.tile(clipping.astype(np.float32), (raw.active.width, 1))
 
     def store(self, top: int, values: Rows) -> None:
-        raw = self._raw
-        target = self.pixels[raw.active.slices][top : top + len(values)]
+        raw, band = self._raw, slice(top, top + len(values))
+        target = self.pixels[raw.active.slices][band]
         source = target.astype(np.float32)
         counts = raw.denormalised(np.arange(top, top + len(values)), values)
-        if self._mask is not None:
-            cover = unit_values(self._mask[top : top + len(values), :, None]).clip(0, 1)
-            counts = source + self._share * cover * (counts - source)
-        elif self._share != 1:
-            counts = source + self._share * (counts - source)
+        if self._share < 1 or self._mask is not None:
+            counts = source + weights(self._share, self._mask, band) * (counts - source)
         kept = (source >= self._clipping) & (values > _DIMMEST_HIGHLIGHT)
         if raw.levels.dead_value is not None:
             kept |= source == raw.levels.dead_value
@@ -59,14 +57,14 @@ class GainMatchedResult(Result):
     def finish(self) -> None:
         height, width, _ = self._values.shape
         gain = self._gain()
-        for top, bottom in bands(0, height, width):
+        for top, bottom in bands(height, width):
             super().store(top, self._values[top:bottom] * gain)
 
     def _gain(self) -> float:
         """The ratio of the means, taken at the sensor's own sites so that the scene's colour cannot tilt it."""
         height, width, _ = self._values.shape
         sums = np.zeros(4)
-        for top, bottom in bands(0, height, width):
+        for top, bottom in bands(height, width):
             source = self._raw.normalised(np.arange(top, bottom)).astype(np.float64)
             output = self._values[top:bottom].astype(np.float64)
             sums += source.sum(), output.sum(), (source * output).sum(), np.square(output).sum()

@@ -16,7 +16,7 @@ from metol.batch.run import denoise_files, upscale_files
 from metol.errors import PhotoError
 from metol.imaging.raw.detect import is_raw
 from metol.store.package import Package
-from metol.tasks.trial import Task, model_task
+from metol.tasks.kinds import Task, model_task
 from metol.web.answers import as_json
 from metol.web.folder import Folder, Outside
 from metol.web.jobs import Job
@@ -48,7 +48,7 @@ def start(studio: TheStudio, order: Order) -> Response:
     _output(studio.folder, order.subfolder)
     for photo in order.photos:
         studio.folder.locate(photo)
-    look = {"scale": order.scale} if order.task == "upscale" else {"strength": order.strength, "detail": order.detail}
+    recipe = {"scale": order.scale} if order.task == "upscale" else {"strength": order.strength, "detail": order.detail}
     run = partial(
         upscale_files if order.task == "upscale" else denoise_files,
         format=order.format,
@@ -56,11 +56,11 @@ def start(studio: TheStudio, order: Order) -> Response:
         min_rating=order.min_rating,
         provider=studio.provider,
         threads=studio.threads,
-        **look,
+        **recipe,
     )
     ids = []
     for model, photos in _by_model(studio, order):
-        job = Job(task=order.task, look=look, total=len(photos), first=studio.folder.locate(photos[0]).name)
+        job = Job(task=order.task, recipe=recipe, total=len(photos), first=studio.folder.locate(photos[0]).name)
         work = partial(_work, studio, photos, order.subfolder, partial(run, model=model))
         ids.append(studio.batches.add(job, work))
     return as_json({"ids": ids})

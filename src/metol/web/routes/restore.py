@@ -9,8 +9,9 @@ from pydantic import Field
 from metol.errors import MetolError
 from metol.imaging.picture import Picture, shown_reduced
 from metol.imaging.raw.photo import RawPhoto
+from metol.tasks.kinds import Task, model_task
 from metol.tasks.progress import Progress
-from metol.tasks.trial import Task, model_task, source_region
+from metol.tasks.trial import source_region
 from metol.web.answers import as_bitmap, as_json, while_wanted
 from metol.web.routes.fields import Percent, PhotoRegion
 from metol.web.studio import TheStudio

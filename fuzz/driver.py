@@ -1,6 +1,7 @@
 """Runs one fuzzer under atheris. It carries on past a finding, and keeps one input for each place that failed."""
 
 import argparse
+import faulthandler
 import gc
 import hashlib
 import logging
@@ -65,6 +66,7 @@ def main(name, seeds, check, watched, mutate=overwrite):
     os.environ["METOL_HOME"] = str(folder / "home")
     os.environ["OMP_NUM_THREADS"] = "1"  # On tiny inputs, LibRaw's threads only wait for each other.
     logging.disable()
+    faulthandler.enable()
     try:
         for path in arguments.inputs:
             attempt(check, path.read_bytes(), folder)
@@ -77,6 +79,7 @@ def main(name, seeds, check, watched, mutate=overwrite):
 class _Search:
     def __init__(self, results, check, mutate, folder):
         self.results, self.check, self.mutate, self.folder = results, check, mutate, folder
+        self.latest = folder / "latest"  # All that is left if a library takes the process down.
         self.places = set()
         self.runs = 0
 
@@ -100,6 +103,7 @@ class _Search:
             changed = self.mutate(content, chance) if chance.random() < 0.8 else atheris.Mutate(content, max_size)
             return changed[:max_size]
 
+        print(f"After a crash, its input is {self.latest}", flush=True)
         resource.setrlimit(resource.RLIMIT_AS, (_ADDRESS_SPACE, _ADDRESS_SPACE))
         signal.signal(signal.SIGPROF, _interrupt)
         self.deadline = time.process_time() + seconds
@@ -108,6 +112,7 @@ class _Search:
         atheris.Fuzz()
 
     def run_one(self, content):
+        self.latest.write_bytes(content)
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_AN_INPUT)
         try:
             attempt(self.check, content, self.folder)

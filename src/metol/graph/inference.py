@@ -15,6 +15,8 @@ from metol.graph.values import Array, all_inputs, attributes_of, constant_of, di
 _MAX_STEERING_ELEMENTS = 256
 # Older inference counts a last window that lies wholly in the padding, which kernels never compute.
 _FIRST_OPSET_WITH_TRUE_POOL_SIZES = 22
+# Sizes are 64-bit, and this leaves room for rounding.
+_LARGEST_SIZE = 2**62
 
 
 def infer_node(node: ir.Node, opsets: Mapping[str, int], known: Callable[[ir.Value], Array | None]) -> None:
@@ -99,6 +101,8 @@ def _scale_in_float32(node: ir.Node, known: Callable[[ir.Value], Array | None]) 
     scaled = list(shape)
     for axis, scale in zip(attributes_of(node).get("axes", range(len(sizes))), np.ravel(scales), strict=False):
         if (size := sizes[axis]) is not None:
+            if not 0 <= size * float(scale) < _LARGEST_SIZE:
+                raise ValueError(f"it cannot scale a size of {size} by {scale}")
             scaled[axis] = int(np.float32(size) * np.float32(scale))
     node.outputs[0].shape = ir.Shape(scaled)
 
@@ -137,9 +141,23 @@ def _check_slice(node: ir.Node) -> None:
     sizes = dimensions(node.inputs[0]) if node.inputs[0] else None
     if sizes is not None and shapes:
         axes = constant_of(node.inputs[3]) if len(node.inputs) > 3 else None
-        if shapes.pop()[0] > len(sizes) or (axes is not None and ((axes < -len(sizes)) | (axes >= len(sizes))).any()):
+        if shapes.pop()[0] > len(sizes) or (axes is not None and not _are_axes(axes, len(sizes))):
             raise ValueError(f"it slices an axis that is not among its input's {len(sizes)}")
 
 
+def _check_pad(node: ir.Node) -> None:
+    data, pads, _, axes = [*node.inputs, None, None, None][:4]
+    sizes, amounts = dimensions(data) if data else None, constant_of(pads)
+    if sizes is None or amounts is None:
+        return
+    chosen = np.arange(len(sizes)) if axes is None else constant_of(axes)
+    if chosen is not None and (amounts.size != 2 * chosen.size or not _are_axes(chosen, len(sizes))):
+        raise ValueError(f"it needs two amounts for each axis that it pads, among its input's {len(sizes)}")
+
+
+def _are_axes(axes: Array, rank: int) -> bool:
+    return bool(((axes >= -rank) & (axes < rank)).all())
+
+
 # What ONNX's own inference lets through.
-_CHECKS = {"Reshape": _check_reshape, "Conv": _check_convolution, "Slice": _check_slice}
+_CHECKS = {"Reshape": _check_reshape, "Conv": _check_convolution, "Slice": _check_slice, "Pad": _check_pad}

@@ -1,9 +1,10 @@
 """From a photo's own values to those that a model was trained on, and back, one band at a time.
 
-A model sees sRGB-encoded values in 0..1. Two things make room for the rest:
+A model sees sRGB-encoded values in 0..1. Three things make room for the rest:
 
 - If the photo has colours outside sRGB, the primaries are widened just enough to hold them, so they are denoised too.
-- What still does not fit (values above 1, stray colours) goes round the model and is added back in linear light.
+- If more than a few lamps are above 1, the whole photo is dimmed, so that they are denoised too.
+- What still does not fit (lamps, stray colours) goes round the model and is added back in linear light.
 """
 
 import copy
@@ -28,6 +29,7 @@ _WIDENING_STEPS = (0, 0.125, 0.25, 0.5, 0.75)
 _ROUNDING = 1.5 / 255
 _STRAY_SHARE = 1e-4
 _LARGEST_VALUE = 1e9
+_MOST_DIMMING = 4
 
 
 class ModelColours:
@@ -132,9 +134,7 @@ class ModelColours:
         step = max(1, math.isqrt(self._photo.height * self._photo.width // _SAMPLE_PIXELS))
         light = self._light(self._pixels[::step, ::step])
         brightest = _brightest(light)
-        # A float file that is above 1 nearly everywhere has another white, such as 255; a few lamps do not count.
-        dark, bright = np.sort(brightest.ravel())[[brightest.size // 4, brightest.size * 99 // 100]]
-        exposure = 1 / float(bright) if dark > 1 else 1.0
+        exposure = _exposure(brightest) if self._is_float else 1.0
         light = light * exposure / np.maximum(brightest * exposure, 1)
 
         encoded = SRGB_CURVE.encode(light)
@@ -156,6 +156,15 @@ class ModelColours:
         if self._is_float and self._photo.channels == 3:
             # Negative values are colours outside the file's own primaries.
             yield from_srgb(REC2020_PRIMARIES) @ to_srgb
+
+
+def _exposure(brightest: Floats) -> float:
+    """How far to dim a photo so that all but its lamps fit under 1, given each pixel's brightest channel."""
+    values = np.sort(brightest.ravel())
+    # A file that is above 1 nearly everywhere has another white, such as 255. Any other must not grow very dark.
+    if values[len(values) // 4] <= 1:
+        values = values[values <= _MOST_DIMMING]
+    return 1 / max(1.0, float(values[len(values) * 99 // 100]))
 
 
 def _as_rgb(values: Floats) -> Floats:

@@ -79,6 +79,9 @@ def table_profile(space, to_srgb, points=9):
     return header + SRGB[68:80] + bytes(48) + struct.pack(">I4sII", 1, b"A2B0", 144, len(tag)) + tag
 
 
+INKS = table_profile(b"CMYK", lambda inks: (1 - inks[:, :3]) * (1 - inks[:, 3:]), points=3)
+
+
 def exiftool(*arguments):
     if not shutil.which("exiftool"):
         pytest.skip("needs exiftool")

@@ -10,7 +10,7 @@ from PIL import Image
 from metol.errors import PhotoError
 from metol.imaging.limits import MAX_PIXELS
 from metol.imaging.reading import read_photo
-from tests.imaging.pictures import encoded, noise
+from tests.imaging.pictures import INKS, encoded, noise
 
 pillow_heif.register_heif_opener()
 
@@ -18,7 +18,7 @@ PIXELS = noise((64, 80, 3))
 FILES = {
     "jpeg": encoded(PIXELS, "JPEG"),
     "jpeg-grey": encoded(PIXELS[..., 0], "JPEG"),
-    "jpeg-cmyk": encoded(Image.fromarray(PIXELS).convert("CMYK"), "JPEG"),
+    "jpeg-cmyk": encoded(Image.fromarray(PIXELS).convert("CMYK"), "JPEG", icc_profile=INKS),
     "jpeg-progressive": encoded(PIXELS, "JPEG", progressive=True),
     "jpeg-restarts": encoded(PIXELS, "JPEG", restart_marker_blocks=2),
     "png": encoded(PIXELS, "PNG"),

@@ -11,9 +11,25 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from metol.imaging.reading import photo_format, read_photo
-from tests.imaging.pictures import SRGB, converted, difference, encoded, matrix_profile, noise, scene, table_profile
+from tests.imaging.pictures import (
+    INKS,
+    SRGB,
+    converted,
+    difference,
+    encoded,
+    matrix_profile,
+    noise,
+    scene,
+    table_profile,
+)
 
 pillow_heif.register_heif_opener()
+
+
+def through_its_profile(image):
+    profiles = io.BytesIO(image.info["icc_profile"]), io.BytesIO(SRGB)
+    relative, black_point = ImageCms.Intent.RELATIVE_COLORIMETRIC, ImageCms.Flags.BLACKPOINTCOMPENSATION
+    return ImageCms.profileToProfile(image, *profiles, relative, "RGB", flags=black_point)
 
 
 def tiff(pixels, **options):
@@ -89,10 +105,13 @@ def test_pixels_agree_with_pillow(saved, file_format, mode, options):
     image = Image.fromarray(scene()).convert(mode)
     if mode == "RGBA":
         image.putalpha(Image.fromarray(scene()[..., 0]))
+    if mode == "CMYK":
+        options = options | {"icc_profile": INKS}
     path = saved(encoded(image, file_format, **options))
     wanted = "L" if mode in ("1", "L") else "RGBA" if mode == "RGBA" or "transparency" in options else "RGB"
-    with Image.open(path) as reference:
-        assert difference(all_samples(read_photo(path)), np.atleast_3d(reference.convert(wanted))) <= 2
+    with Image.open(path) as opened:
+        reference = through_its_profile(opened) if mode == "CMYK" else opened.convert(wanted)
+        assert difference(all_samples(read_photo(path)), np.atleast_3d(reference)) <= 2
 
 
 def test_png_suite_agrees_with_pillow(data):

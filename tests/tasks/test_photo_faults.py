@@ -91,6 +91,17 @@ def test_the_sun_stays_white_and_above_one(denoised, tiff):
     np.testing.assert_allclose(result[distance < 7], 4, rtol=0.01)
 
 
+def test_a_sky_above_one_loses_its_noise_whatever_the_sun(denoised, tiff):
+    scene = np.full((64, 64, 3), 0.2)
+    scene[:32], scene[:8, :16] = 3, 1000
+    noisy = (scene * np.random.default_rng(0).normal(1, 0.05, (64, 64, 1))).astype(np.float32)
+    result = tifffile.imread(denoised(tiff(noisy, iccprofile=profile("Rec.2020", 1.0), photometric="rgb"), blur()))
+    for part, level in (result[16:28, 4:-4], 3), (result[36:-4, 4:-4], 0.2):
+        assert part.mean() == pytest.approx(level, rel=0.01)
+        assert part.std() < 0.02 * level
+    assert result[:8, :16].mean() == pytest.approx(1000, rel=0.02)
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_portrait_and_its_crop_display_as_the_source_does(denoised, tmp_path, orientation):
     exif = Image.Exif()
@@ -126,11 +137,12 @@ def test_what_hides_under_transparency_does_not_bleed(denoised, tmp_path):
     assert large[large[..., 3] > 0, 1].max() <= 42
 
 
-def test_cmyk_is_not_taken_for_rgba(denoised, tmp_path, caplog):
-    Image.new("CMYK", (16, 16), (255, 0, 0, 0)).save(tmp_path / "cyan.jpg")
-    red, green, blue = tifffile.imread(denoised(tmp_path / "cyan.jpg", affine(), bit_depth=8))[8, 8]
-    assert red < 20 and min(green, blue) > 150
-    assert "CMYK" in caplog.text
+@pytest.mark.parametrize("name", ["cyan.jpg", "cyan.tif"])
+@pytest.mark.parametrize("damaged", [None, b"not a profile" * 20])
+def test_cmyk_with_no_usable_profile_is_refused_by_name(tmp_path, name, damaged):
+    Image.new("CMYK", (16, 16), (255, 0, 0, 0)).save(tmp_path / name, icc_profile=damaged)
+    (outcome,) = denoise_files(tmp_path / name, model=package(tmp_path, model=affine()), provider="cpu").outcomes
+    assert outcome.status == "failed" and f"{name}: is CMYK" in outcome.reason
 
 
 @pytest.mark.skipif(not shutil.which("exiftool"), reason="exiftool is not installed")

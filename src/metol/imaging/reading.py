@@ -137,16 +137,11 @@ def _divide_by_alpha(pixels: Pixels, alpha: Pixels) -> None:
 
 
 def _from_cmyk(path: Path, inks: Pixels, profile: bytes | None) -> Pixels:
+    if profile is None:
+        raise PhotoError(f"{path}: is CMYK with no usable colour profile; give it one, or convert it to RGB")
+    _log.warning("%s: converted from CMYK to sRGB by its profile", path)
     dtype = np.uint8 if inks.dtype == np.uint8 else np.uint16
-    if profile is not None:
-        _log.warning("%s: converted from CMYK to sRGB by its profile", path)
-        return to_srgb(quantise(inks, dtype), profile, dtype)
-    _log.warning("%s: CMYK without a profile; converted to sRGB by a plain formula, so colours are approximate", path)
-    pixels = np.empty((*inks.shape[:2], 3), dtype)
-    for top, bottom in bands(*inks.shape[:2]):
-        paper = 1 - unit_values(inks[top:bottom])
-        pixels[top:bottom] = quantise(paper[..., :3] * paper[..., 3:], dtype)
-    return pixels
+    return to_srgb(quantise(inks, dtype), profile, dtype)
 
 
 def _says_adobe_rgb(metadata: Metadata) -> bool:

@@ -2,6 +2,7 @@ import os
 import shutil
 import threading
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -125,6 +126,29 @@ def test_overwrite_replaces_what_is_in_the_way_but_never_a_source(run, shoot):
     assert [target.name for target in targets] == ["a_denoise_1.tif", "a_denoise_2.tif", "b_denoise.tif"]
     assert [source.read_bytes() for source in sources] == before
     assert_halved(sources[2], targets[2])
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.parametrize(("other_seed", "ours"), [(2, "a_denoise_1.tif"), (1, "a_denoise.tif")])
+def test_two_batches_at_once_lose_no_result_and_repeat_none(run, shoot, monkeypatch, has_links, other_seed, ours):
+    first, second = write_photo(shoot / "card 1/a.png", 1), write_photo(shoot / "card 2/a.png", other_seed)
+    if not has_links:
+        monkeypatch.setattr(os, "link", Mock(side_effect=PermissionError))
+
+    def run_the_other_meanwhile(moment):
+        if moment.current and not names_in(shoot / "out")[1:]:
+            run(second, shoot / "out")
+
+    assert fates(run(first, shoot / "out", progress=run_the_other_meanwhile)) == {"a.png": ("done", ours)}
+    assert names_in(shoot / "out") == sorted({"a_denoise.tif", ours})
+    assert_halved(first, shoot / "out" / ours)
+    assert_halved(second, shoot / "out/a_denoise.tif")
+    assert fates(run(first, shoot / "out")) == {"a.png": ("skipped", ours)}
+
+
+def test_a_missing_second_input_may_have_been_meant_as_the_result(run, shoot, caplog):
+    run([write_photo(shoot / "a.png"), shoot / "out.png"])
+    assert "-o names the result" in caplog.text
 
 
 def test_a_comparison_leaves_an_earlier_result_alone(run, shoot):

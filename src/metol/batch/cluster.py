@@ -13,6 +13,7 @@ from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome, Tracker
 from metol.errors import MetolError, RunError, UsageError
 from metol.extras import how_to_get
+from metol.imaging.target import Target
 
 try:
     from distributed import Client, KilledWorker
@@ -85,8 +86,11 @@ def _stationed(client: Any, station: Station) -> Iterator[str]:
 
 
 def _absolute(job: Job) -> Job:
-    comparison = job.comparison and job.comparison.absolute()
-    return replace(job, source=job.source.absolute(), target=job.target.absolute(), comparison=comparison)
+    def absolute(target: Target) -> Target:
+        return replace(target, wanted=target.wanted.absolute())
+
+    comparison = job.comparison and absolute(job.comparison)
+    return replace(job, source=job.source.absolute(), target=absolute(job.target), comparison=comparison)
 
 
 def _finished(running: dict[Any, Job]) -> list[Any]:
@@ -107,4 +111,4 @@ def _outcome(future: Any, job: Job, address: str, tracker: Tracker) -> Outcome:
         raise RunError(f"{address}: the cluster failed: {error!r}") from None
     outcome, provider = answer
     tracker.provider = provider or tracker.provider
-    return replace(outcome, source=job.source, target=outcome.target and job.target)
+    return replace(outcome, source=job.source, target=outcome.target and job.target.path.with_name(outcome.target.name))

@@ -6,10 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 from metol.batch.finding import location
+from metol.imaging.target import Target
 
 # What most file systems allow, less room for a number.
 _LONGEST_NAME_BYTES = 255 - len("_9999")
@@ -46,14 +46,16 @@ class Names:
         self._taken.add(_key(path))
         return path
 
-    def take_free(self, wanted: Path, *, tell: bool = False) -> Path:
+    def take_free(self, wanted: Path, *, tell: bool = False) -> Target:
         """`tell` warns of a number, which a script that chose the name would not expect."""
-        candidates = (wanted.with_stem(f"{wanted.stem}_{number}") if number else wanted for number in count())
-        path = self.take(next(filter(self._is_free, candidates)))
+        target = Target(wanted, replaces=self._overwrite)
+        while not self._is_free(target.path):
+            target.number += 1
+        path = self.take(target.path)
         if tell and path != wanted:
             remedy = "" if self._overwrite or self.is_protected(wanted) else "; --overwrite replaces it"
             logging.getLogger("metol").warning("%s is in the way, so the name will be %s%s", wanted, path.name, remedy)
-        return path
+        return target
 
     def _is_free(self, path: Path) -> bool:
         if _key(path) in self._taken:

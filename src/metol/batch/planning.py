@@ -14,6 +14,7 @@ from metol.batch.request import Request
 from metol.batch.survey import Facts, own_results, survey, unwanted
 from metol.errors import MetolError, ModelError, UsageError
 from metol.imaging.raw.mark import ALREADY_DENOISED
+from metol.imaging.target import Target
 from metol.store.resolve import resolve_model
 from metol.tasks.kinds import Task
 from metol.tasks.restorer import Model
@@ -47,10 +48,10 @@ class Planner:
         if "rawdenoise" in recipe.packages:
             _tell_what_raws_ignore(self._request, recipe)
         digests = {raw: recipe.digest(raw) for raw in set(wanted.values())}
-        jobs = [
-            Job(source.path, target or source.target_folder / recipe.result_name(source.path, raw), raw, digests[raw])
-            for source, raw in wanted.items()
-        ]
+        jobs = []
+        for source, raw in wanted.items():
+            path = target or source.target_folder / recipe.result_name(source.path, raw)
+            jobs.append(Job(source.path, Target(path), raw, digests[raw]))
         return recipe, self._place(jobs, names, comparison, explicit=target is not None)
 
     def _survey(self, sources: list[Source]) -> dict[Source, Facts]:
@@ -93,13 +94,13 @@ class Planner:
             if result and not comparison:
                 self._skip(job.source, f"{result} is up to date", result)
                 continue
-            target = result or names.take_free(job.target, tell=explicit)
-            picture = comparison and names.take_free(comparison, tell=True)
+            target = Target(result, replaces=True) if result else names.take_free(job.target.wanted, tell=explicit)
+            picture = names.take_free(comparison, tell=True) if comparison else None
             placed.append(replace(job, target=target, comparison=picture))
         return placed
 
     def _claim_earlier_result(self, job: Job, names: Names) -> Path | None:
-        for path in names.existing(job.target):
+        for path in names.existing(job.target.wanted):
             try:
                 stamp = (self._facts.get(path) or self._reader.call(survey, path)).stamp
                 up_to_date = stamp is not None and stamp.vouches_for(job.source, job.recipe_digest)

@@ -11,6 +11,7 @@ from metol.batch.naming import result_name
 from metol.batch.stamps import digest
 from metol.imaging.output import OutputFormat
 from metol.imaging.photo import Region
+from metol.imaging.target import Target
 from metol.store.package import Package
 from metol.tasks.denoise import DenoiseOptions
 from metol.tasks.kinds import Task, model_task
@@ -19,10 +20,10 @@ from metol.tasks.kinds import Task, model_task
 @dataclass(frozen=True)
 class Job:
     source: Path
-    target: Path
+    target: Target
     raw: bool
     recipe_digest: str
-    comparison: Path | None = None
+    comparison: Target | None = None
 
 
 @dataclass(frozen=True)

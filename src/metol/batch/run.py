@@ -1,5 +1,6 @@
 """Denoises or upscales files. One photo and a whole shoot take the same path."""
 
+import logging
 import os
 import time
 from collections.abc import Iterable
@@ -14,11 +15,10 @@ from metol.batch.planning import Planner
 from metol.batch.report import BatchReport, Outcome, Tracker
 from metol.batch.request import Request
 from metol.errors import UsageError
+from metol.imaging.target import Place
 from metol.tasks.blending import Mask
 from metol.tasks.denoise import DenoiseOptions
 from metol.tasks.kinds import Task
-
-Place = str | os.PathLike[str]
 
 
 def denoise_files(
@@ -71,6 +71,8 @@ def _run(
     paths = [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(given) for given in inputs]
     if not paths:
         raise UsageError("no photos were given")
+    if output is None and len(paths) == 2 and not os.path.lexists(paths[1]):
+        logging.getLogger("metol").warning("%s counts as an input; -o names the result", paths[1])
     place = destination(output, paths)
     recipe = request.recipe(task, place.file, settings, scale, compress)
     sources = find_sources(paths, place.folder, recursive=request.recursive)
@@ -81,7 +83,7 @@ def _run(
         recipe, jobs = Planner(request, reader, tracker).plan(recipe, sources, place.file, other_inputs)
         if request.dry_run:
             for job in jobs:
-                tracker.record(Outcome(job.source, "planned", job.target))
+                tracker.record(Outcome(job.source, "planned", job.target.path))
         else:
             remove_leftovers(target_folders)
             if jobs and request.cluster:

@@ -4,7 +4,7 @@ It is stored in the result's own XMP, so it appears in the same instant as the f
 """
 
 import hashlib
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 _VERSION = "1"
@@ -30,7 +30,7 @@ class Stamp:
 
     recipe: str
     name: str
-    status: str
+    status: str = field(compare=False)
     content: str
 
     @classmethod

@@ -2,12 +2,13 @@
 
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from metol.batch.finding import Source
 from metol.batch.stamps import Stamp, digest
-from metol.errors import PhotoError
+from metol.errors import MetolError, PhotoError
 from metol.imaging.metadata import read_summary
 from metol.imaging.raw.detect import is_raw
 from metol.imaging.raw.mark import is_marked
@@ -34,6 +35,12 @@ def survey(path: Path, with_metadata: bool = True) -> Facts:
     made_by = summary.record.get("Task", "").removeprefix("raw") or None
     stamp = Stamp.parse(summary.record.get("Stamp", ""))
     return Facts(raw, summary.iso, summary.rating, made_by, stamp, denoised_raw=raw and is_marked(summary))
+
+
+def has_stamp(path: Path, stamp: Stamp) -> bool:
+    with suppress(MetolError, OSError):
+        return survey(path).stamp == stamp
+    return False
 
 
 def own_results(found: Mapping[Source, Facts], task: str) -> set[Source]:

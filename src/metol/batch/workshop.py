@@ -10,6 +10,8 @@ from metol.batch.isolation import Caller
 from metol.batch.loading import Loaded, load
 from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome, failure
+from metol.batch.stamps import Stamp
+from metol.batch.survey import has_stamp
 from metol.errors import Cancelled, PhotoError
 from metol.imaging.photo import Photo
 from metol.imaging.writing import open_writer, write_photo
@@ -79,7 +81,8 @@ class Workshop(Closing):
         except Exception as error:
             failed = failure(job.source, error)
             return lambda: failed
-        return partial(_write, job, finish, {"read": loaded.seconds, "process": time.perf_counter() - started})
+        seconds = {"read": loaded.seconds, "process": time.perf_counter() - started}
+        return partial(_write, job, loaded.stamp, finish, seconds)
 
     def _process_photo(self, job: Job, photo: Photo, record: dict[str, str], progress: Progress) -> Callable[[], None]:
         """The rows go to disk as they come, which leaves only the end of the file to be written."""
@@ -159,15 +162,17 @@ class Workshop(Closing):
         return self._raw_denoiser
 
 
-def _write(job: Job, finish: Callable[[], None], seconds: dict[str, float]) -> Outcome:
+def _write(job: Job, stamp: Stamp, finish: Callable[[], None], seconds: dict[str, float]) -> Outcome:
     started = time.perf_counter()
     try:
+        # Another batch, or a worker that was then lost, has made this very result. A second copy would be clutter.
+        job.target.replaces |= has_stamp(job.target.path, stamp)
         finish()
     except Exception as error:
         return failure(job.source, error)
-    return Outcome(job.source, "done", job.target, seconds=seconds | {"write": time.perf_counter() - started})
+    return Outcome(job.source, "done", job.target.path, seconds=seconds | {"write": time.perf_counter() - started})
 
 
 def _make_folders(job: Job) -> None:
-    for path in filter(None, (job.target, job.comparison)):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    for target in filter(None, (job.target, job.comparison)):
+        target.path.parent.mkdir(parents=True, exist_ok=True)

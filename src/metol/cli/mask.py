@@ -21,6 +21,7 @@ from metol.cli.printing import echo_json, echo_note, echo_path
 from metol.errors import PhotoError, UsageError
 
 if TYPE_CHECKING:
+    from metol.imaging.target import Target
     from metol.tasks.mask.masker import Masker
 
 _SUFFIXES = {"png": (".png",), "tiff": (".tif", ".tiff"), "pfm": (".pfm",), "svg": (".svg",)}
@@ -109,11 +110,11 @@ def command(source: Path, *, as_json: bool, **options: Any) -> None:
         paths = {kind: str(path) for kind, path in targets.items()}
         echo_json(report | {"candidate": candidate, "scores": selection.scores} | paths)
     else:
-        for path in targets.values():
-            echo_path(path)
+        for target in targets.values():
+            echo_path(target.path)
 
 
-def _targets(source: Path, options: dict[str, Any]) -> dict[str, Path]:
+def _targets(source: Path, options: dict[str, Any]) -> "dict[str, Target]":
     from metol.batch.naming import Names
     from metol.tasks.mask.saving import CutoutFile, MaskFile, OverlayFile
 
@@ -124,7 +125,7 @@ def _targets(source: Path, options: dict[str, Any]) -> dict[str, Path]:
         if options[kind]:
             wanted[kind] = file(options[kind]).path
     names = Names([source], overwrite=options["overwrite"])
-    return {kind: names.take_free(path, tell=True) for kind, path in wanted.items()}
+    return {kind: names.take_free(Path(path), tell=True) for kind, path in wanted.items()}
 
 
 def _mask_path(source: Path, output: str | None, format_name: str | None) -> Path:
@@ -139,8 +140,8 @@ def _mask_path(source: Path, output: str | None, format_name: str | None) -> Pat
     return place.file
 
 
-def _make_folders(targets: dict[str, Path]) -> None:
-    for path in targets.values():
+def _make_folders(targets: "dict[str, Target]") -> None:
+    for path in map(Path, targets.values()):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:

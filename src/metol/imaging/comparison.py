@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from metol.imaging.output import OutputFormat
 from metol.imaging.photo import Photo, Pixels, Region, quantise
 from metol.imaging.preview import display_pixels
+from metol.imaging.target import Place
 from metol.imaging.writing import write_photo
 
 _PANEL_SIDE = 1024
@@ -41,7 +42,7 @@ class Comparison:
             part = rows[first - top : last - top, self._left : self._left + width]
             self._after[first - self._top : last - self._top] = quantise(part, np.float32)
 
-    def write(self, path: Path) -> None:
+    def write(self, target: Place) -> None:
         height, width = self._after.shape[:2]
         alpha = self._before.alpha
         if alpha is not None:
@@ -55,10 +56,10 @@ class Comparison:
             panel = Image.fromarray(display_pixels(photo)).resize((width, height), Image.Resampling.BICUBIC)
             sheet.paste(panel, (left, _CAPTION_HEIGHT))
             ImageDraw.Draw(sheet).text((left + 6, 4), caption, _INK, ImageFont.load_default(16))
-        write_photo(path, Photo(np.asarray(sheet)), OutputFormat.named(None, Path(path)))
+        write_photo(target, Photo(np.asarray(sheet)), OutputFormat.named(None, Path(target)))
 
 
-def write_comparison(path: Path, before: Photo, after: Photo) -> None:
+def write_comparison(target: Place, before: Photo, after: Photo) -> None:
     comparison = Comparison(before, after.height // before.height)
     comparison.add(0, after.pixels)
-    comparison.write(path)
+    comparison.write(target)

@@ -8,7 +8,7 @@ import numpy as np
 from metol.errors import PhotoError
 from metol.imaging.limits import check_pixels
 from metol.imaging.photo import Floats
-from metol.imaging.writing import writing_file
+from metol.imaging.target import Place, writing_file
 
 _HEADER = re.compile(rb"Pf\s+(\d{1,9})\s+(\d{1,9})\s+(-?)[\d.]+\s")
 _LONGEST_HEADER = 64
@@ -31,8 +31,8 @@ def read_pfm(path: Path) -> Floats:
     return np.nan_to_num(values.reshape(height, width)[::-1].astype(np.float32), copy=False)
 
 
-def write_pfm(path: Path, plane: Floats) -> None:
-    with writing_file(path) as partial, partial.open("xb") as file:
+def write_pfm(target: Place, plane: Floats) -> None:
+    with writing_file(target) as partial, partial.open("xb") as file:
         # darktable reads the rows the wrong way up unless width and height share a line.
         file.write(f"Pf\n{plane.shape[1]} {plane.shape[0]}\n-1.0\n".encode())
         file.write(np.ascontiguousarray(plane[::-1], "<f4").data)

@@ -1,6 +1,5 @@
 """Writing a result row by row, whole or not at all."""
 
-import errno
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,27 +9,17 @@ from typing import BinaryIO
 
 import numpy as np
 
-from metol.errors import PhotoError
-from metol.files import atomic_write
 from metol.imaging.colour.profiles import srgb_profile
 from metol.imaging.encoders.base import Encoder, Header
 from metol.imaging.metadata.embedding import Record, describing
 from metol.imaging.output import DEFAULT_QUALITY, OutputFormat
 from metol.imaging.photo import Photo, Pixels, quantise
 from metol.imaging.resampling import enlarged_alpha
+from metol.imaging.target import Place, writing_file
 
 _COMPRESSING_THREADS = 2
 _MOST_STRIPS_WAITING = 32
 _TIFF = OutputFormat()
-_CAUSES = {
-    errno.ENOSPC: "the disk is full",
-    errno.EDQUOT: "the disk quota is used up",
-    errno.EFBIG: "the file is too large for this disk",
-    errno.EACCES: "the folder is read-only (permission denied)",
-    errno.EROFS: "the disk is read-only",
-    errno.ENOENT: "its folder does not exist",
-    errno.EISDIR: "a folder has that name",
-}
 
 
 class RowWriter:
@@ -85,27 +74,14 @@ class RowWriter:
 
 
 @contextmanager
-def writing_file(path: Path) -> Iterator[Path]:
-    """`atomic_write`, with the system's errors put into plain words."""
-    try:
-        if path.is_dir():
-            raise IsADirectoryError(errno.EISDIR, "")
-        with atomic_write(path) as partial:
-            yield partial
-    except OSError as error:
-        cause = _CAUSES.get(error.errno or 0) or error.strerror or str(error)
-        raise PhotoError(f"{path}: cannot be written: {cause}") from error
-
-
-@contextmanager
 def open_writer(
-    path: Path, photo: Photo, output: OutputFormat = _TIFF, *, scale: int = 1, record: Record | None = None
+    target: Place, photo: Photo, output: OutputFormat = _TIFF, *, scale: int = 1, record: Record | None = None
 ) -> Iterator[RowWriter]:
     """A writer for new colours of `photo`, which supplies alpha, profile and metadata.
 
     Whatever can be known to fail does so on entry. `record` says in XMP how the result was made.
     """
-    path = Path(path)
+    path = Path(target)
     height, width = photo.height * scale, photo.width * scale
     output.check_fits(path, height, width)
     # Programs disagree on what untagged float means, so we do not decide it for them.
@@ -121,7 +97,7 @@ def open_writer(
         metadata=describing(photo.metadata, height, width, record),
         quality=output.quality or DEFAULT_QUALITY,
     )
-    with writing_file(path) as partial, partial.open("x+b") as file:
+    with writing_file(target) as partial, partial.open("x+b") as file:
         threads = ThreadPoolExecutor(_COMPRESSING_THREADS, "metol-compress")
         try:
             writer = RowWriter(_encoder(output.name, file, header), header, photo.alpha, threads)
@@ -131,8 +107,8 @@ def open_writer(
             threads.shutdown(cancel_futures=True)
 
 
-def write_photo(path: Path, photo: Photo, output: OutputFormat = _TIFF, *, record: Record | None = None) -> None:
-    with open_writer(path, photo, output, record=record) as writer:
+def write_photo(target: Place, photo: Photo, output: OutputFormat = _TIFF, *, record: Record | None = None) -> None:
+    with open_writer(target, photo, output, record=record) as writer:
         writer.write(photo.pixels)
 
 

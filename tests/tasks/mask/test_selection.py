@@ -6,6 +6,7 @@ import pytest
 
 import metol
 from metol.files import cache_folder
+from metol.imaging.pfm import read_pfm
 from metol.tasks.mask import embeddings
 from tests.tasks.mask.small_models import SCORES, disc, overlap, painted, sam_package
 
@@ -130,9 +131,24 @@ def test_candidates_undo_and_reset(masker, feeds):
     assert selection.undo()
     assert np.array_equal(selection.mask(), first)
     selection.reset()
+    assert selection.points == () and selection.undo() and selection.points == (ON,)
+    selection.reset()
     selection.add([OFF])
     assert feeds[-1]["has_mask_input"] == 0
     assert overlap(selection.mask(), 1 - COVER) > 0.99
+
+
+def test_each_save_shows_the_mask_as_it_then_stands(masker, tmp_path):
+    def saved(**finish):
+        selection.save(tmp_path / "mask.pfm", **finish)
+        return read_pfm(tmp_path / "mask.pfm").mean()
+
+    selection = masker.open(PIXELS)
+    selection.add([ON])
+    selection.choose(2)
+    assert (saved(), saved(invert=True)) == (1, 0)
+    selection.choose(0)
+    assert saved(invert=True) == 1
 
 
 def test_a_candidate_that_obeys_the_clicks_beats_a_higher_score(masker):

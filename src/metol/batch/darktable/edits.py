@@ -16,10 +16,10 @@ from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome, Tracker
 from metol.batch.request import Request
 from metol.batch.stamps import Stamp, digest
-from metol.batch.survey import survey
+from metol.batch.survey import has_stamp
 from metol.batch.workshop import Workshop, read
-from metol.errors import MetolError
 from metol.imaging.photo import Photo
+from metol.imaging.target import Target
 from metol.store.resolve import resolve_model
 from metol.tasks.denoise import DenoiseOptions
 from metol.tasks.kinds import Task
@@ -48,7 +48,7 @@ def restore_edits(task: Task, setting: int, edits: Iterable[Edit], tracker: Trac
     with Workshop(recipe) as workshop:
         for edit in edits:
             wanted = edit.source.with_name(recipe.result_name(edit.source, raw=False))
-            job = Job(edit.export, wanted, raw=False, recipe_digest=recipe_digest)
+            job = Job(edit.export, Target(wanted), raw=False, recipe_digest=recipe_digest)
             workshop.load([job])
             if edit.source.parent not in seen_folders:
                 seen_folders.add(edit.source.parent)
@@ -68,11 +68,10 @@ def _restore(edit: Edit, job: Job, recipe: Recipe, workshop: Workshop, names: Na
         return loaded
     assert isinstance(loaded.picture, Photo)
     stamp = _stamp(edit.source, loaded.picture, job.recipe_digest)
-    for earlier in names.existing(job.target):
-        with suppress(MetolError, OSError):
-            if survey(earlier).stamp == stamp:
-                return Outcome(edit.export, "skipped", names.take(earlier))
-    job = replace(job, target=names.take_free(job.target))
+    for earlier in names.existing(job.target.wanted):
+        if has_stamp(earlier, stamp):
+            return Outcome(edit.export, "skipped", names.take(earlier))
+    job = replace(job, target=names.take_free(job.target.wanted))
     write = workshop.process(job, replace(loaded, stamp=stamp), partial(tracker.advance, edit.export))
     return write()
 

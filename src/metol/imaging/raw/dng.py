@@ -24,7 +24,7 @@ from metol.imaging.raw.mark import MARK
 from metol.imaging.raw.photo import Levels, RawPhoto
 from metol.imaging.raw.rendering import shrunk, unturned_preview
 from metol.imaging.raw.tags import Code, Kind, Tag
-from metol.imaging.writing import writing_file
+from metol.imaging.target import Place, writing_file
 
 _PREVIEW_SIDE = 1500
 _THUMBNAIL_SIDE = 256
@@ -37,7 +37,7 @@ _MOST_THREADS = 4
 
 
 def write_dng(
-    path: str | os.PathLike[str],
+    target: Place,
     raw: RawPhoto,
     *,
     compress: bool = True,
@@ -45,7 +45,6 @@ def write_dng(
     record: Record | None = None,
 ) -> None:
     """Write a thumbnail, the sensor's data and a preview, with the source's metadata. The file is whole or absent."""
-    path = Path(path)
     preview = unturned_preview(raw, _PREVIEW_SIDE)
     pixels, tags = _sensor_data(raw)
     preview_tags: dict[int, Tag] = {Code.PREVIEW_COLOR_SPACE: Tag.of(Kind.LONG, _SRGB_PREVIEW)}
@@ -57,14 +56,14 @@ def write_dng(
     first_page |= {"software": f"Metol {metol.__version__}"}
     first_page |= {"resolution": raw.metadata.dpi or _USUAL_DPI, "resolutionunit": "inch"}
     threads = threads or min(os.cpu_count() or 1, _MOST_THREADS)
-    with writing_file(path) as partial:
+    with writing_file(target) as partial:
         with tifffile.TiffWriter(partial, byteorder="<", bigtiff=False) as tiff:
             thumbnail = shrunk(preview, _THUMBNAIL_SIDE)
             tiff.write(thumbnail, photometric="rgb", subfiletype=1, subifds=2, **first_page)
             write_sensor_page(tiff, pixels, tags, compress=compress, threads=threads)
             _write_preview(tiff, preview, preview_tags)
         unchain_sensor_page(partial)
-        tag_tiff(partial, raw.metadata, record=record, xmp=MARK if raw.denoised else None, name=path)
+        tag_tiff(partial, raw.metadata, record=record, xmp=MARK if raw.denoised else None, name=Path(target))
         rename_tag(partial, _SPARE_CODE, Code.DNG_PRIVATE_DATA)
         # A DNG may take its source's place, so a power cut must not keep its name and lose its bytes.
         with partial.open("r+b") as file:

@@ -11,7 +11,8 @@ from metol.imaging.orientation import unturned
 from metol.imaging.output import OutputFormat
 from metol.imaging.pfm import write_pfm
 from metol.imaging.photo import Floats, Photo, Pixels, bands, quantise, unit_values
-from metol.imaging.writing import write_photo, writing_file
+from metol.imaging.target import Place, writing_file
+from metol.imaging.writing import write_photo
 from metol.tasks.mask.outline import outline_svg
 from metol.tasks.mask.prompts import Prompts
 
@@ -23,7 +24,7 @@ _VEIL, _VEIL_OPACITY = np.array([130, 0, 60], np.float32), 0.65
 
 @dataclass(frozen=True)
 class MaskFile:
-    path: Path
+    path: Place
     bit_depth: int | None = None
     for_darktable: bool = False
 
@@ -37,10 +38,10 @@ class MaskFile:
     def write(self, mask: Floats, orientation: int) -> None:
         if self.for_darktable:
             mask = unturned(mask, orientation)
-        suffix = self.path.suffix.lower()
+        suffix = Path(self.path).suffix.lower()
         if suffix in _RASTER_SUFFIXES:
             depth = self.bit_depth or (8 if suffix == ".png" else 16)
-            write_photo(self.path, Photo(mask[..., None]), OutputFormat.named(None, self.path, bit_depth=depth))
+            write_photo(self.path, Photo(mask[..., None]), _format(self.path, depth))
         elif suffix == ".pfm":
             write_pfm(self.path, mask)
         else:
@@ -50,7 +51,7 @@ class MaskFile:
 
 @dataclass(frozen=True)
 class CutoutFile:
-    path: Path
+    path: Place
 
     def __post_init__(self) -> None:
         _checked_suffix(self.path, "a cut-out", _CUTOUT_SUFFIXES)
@@ -58,12 +59,12 @@ class CutoutFile:
     def write(self, mask: Floats, photo: Photo) -> None:
         cover = mask if photo.alpha is None else mask * unit_values(photo.alpha)
         cutout = replace(photo, alpha=quantise(cover, photo.pixels.dtype))
-        write_photo(self.path, cutout, OutputFormat.named(None, self.path))
+        write_photo(self.path, cutout, _format(self.path))
 
 
 @dataclass(frozen=True)
 class OverlayFile:
-    path: Path
+    path: Place
 
     def __post_init__(self) -> None:
         _checked_suffix(self.path, "an overlay", (*_CUTOUT_SUFFIXES, ".jpg", ".jpeg"))
@@ -81,10 +82,14 @@ class OverlayFile:
         for points, colour in ((prompts.points, "limegreen"), (prompts.excluded, "black")):
             for point in points:
                 pen.circle(point, 4 * line, fill=colour, outline="white", width=line)
-        write_photo(self.path, Photo(np.asarray(picture)), OutputFormat.named(None, self.path, bit_depth=8))
+        write_photo(self.path, Photo(np.asarray(picture)), _format(self.path, 8))
 
 
-def _checked_suffix(path: Path, kind: str, suffixes: tuple[str, ...]) -> str:
-    if path.suffix.lower() not in suffixes:
-        raise UsageError(f"{path}: {kind} cannot be written as this kind of file; use one of {' '.join(suffixes)}")
-    return path.suffix.lower()
+def _format(place: Place, bit_depth: int | None = None) -> OutputFormat:
+    return OutputFormat.named(None, Path(place), bit_depth=bit_depth)
+
+
+def _checked_suffix(place: Place, kind: str, suffixes: tuple[str, ...]) -> str:
+    if (suffix := Path(place).suffix.lower()) not in suffixes:
+        raise UsageError(f"{place}: {kind} cannot be written as this kind of file; use one of {' '.join(suffixes)}")
+    return suffix

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from metol.errors import UsageError
 from metol.imaging.photo import Floats
+from metol.imaging.target import Place
 from metol.runtime.arguments import whole_number
 from metol.tasks.mask.architectures import Candidate
 from metol.tasks.mask.finish import Finish
@@ -34,6 +35,7 @@ class Selection:
         self._scene, self._source = scene, source
         self._steps = [_Step()]
         self._lock = threading.Lock()
+        self._last_saved: tuple[_Step, Finish, Floats] | None = None
 
     @property
     def width(self) -> int:
@@ -94,14 +96,14 @@ class Selection:
             self._steps.append(replace(last, chosen=_index(last, candidate)))
 
     def undo(self) -> bool:
-        """Take back the last `add` or `choose`. Returns whether there was one."""
+        """Take back the last `add`, `choose` or `reset`. Returns whether there was one."""
         with self._lock:
             return len(self._steps) > 1 and bool(self._steps.pop())
 
     def reset(self) -> None:
-        """Forget all prompts. The embedding stays."""
+        """Forget all prompts, as one step for `undo`. The embedding stays."""
         with self._lock:
-            del self._steps[1:]
+            self._steps.append(_Step())
 
     def mask(
         self,
@@ -143,27 +145,35 @@ class Selection:
             for_darktable: Undo the photo's orientation, as darktable's external raster masks need.
         """
         file = MaskFile(self._target(path), bit_depth, for_darktable)
-        file.write(self.mask(feather=feather, invert=invert, threshold=threshold), self._scene.photo.orientation)
+        file.write(self._saved_mask(Finish(feather, invert, threshold)), self._scene.photo.orientation)
 
     def save_cutout(
         self, path: str | os.PathLike[str], *, feather: float = 0, invert: bool = False, threshold: float | None = None
     ) -> None:
         """Write the photo with the mask as its alpha, as PNG, TIFF or WebP."""
         file = CutoutFile(self._target(path))
-        file.write(self.mask(feather=feather, invert=invert, threshold=threshold), self._scene.photo)
+        file.write(self._saved_mask(Finish(feather, invert, threshold)), self._scene.photo)
 
     def save_overlay(
         self, path: str | os.PathLike[str], *, feather: float = 0, invert: bool = False, threshold: float | None = None
     ) -> None:
         """Write a picture to look at: what is left out has a red veil, and the prompts are marked."""
         file, prompts = OverlayFile(self._target(path)), self._steps[-1].prompts
-        file.write(self.mask(feather=feather, invert=invert, threshold=threshold), self._scene.shown, prompts)
+        file.write(self._saved_mask(Finish(feather, invert, threshold)), self._scene.shown, prompts)
 
-    def _target(self, path: str | os.PathLike[str]) -> Path:
+    def _saved_mask(self, finish: Finish) -> Floats:
+        """The last one is kept, since a mask, its cut-out and its overlay are often saved one after another."""
+        step, last = self._steps[-1], self._last_saved
+        if last is None or last[0] is not step or last[1] != finish:
+            mask = self._scene.mask(step.candidates[_index(step, None)], step.prompts, finish, None)
+            last = self._last_saved = step, finish, mask
+        return last[2]
+
+    def _target(self, path: Place) -> Place:
         with suppress(OSError):
             if self._source and self._source.samefile(path):
                 raise UsageError(f"{path}: is the source, which is never replaced")
-        return Path(path)
+        return path
 
 
 def _index(step: _Step, candidate: int | None) -> int:

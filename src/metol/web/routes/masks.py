@@ -2,16 +2,14 @@
 
 from typing import Annotated, Literal
 
-import numpy as np
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from metol.batch.naming import Names, result_name
-from metol.imaging.photo import quantise
 from metol.imaging.picture import shown
 from metol.web.answers import as_bitmap, as_json
+from metol.web.drafts import Draft
 from metol.web.routes.fields import PhotoRegion, Side
-from metol.web.selections import Work
 from metol.web.studio import Studio, TheStudio
 
 router = APIRouter(prefix="/mask")
@@ -26,53 +24,53 @@ class Step(BaseModel):
     candidate: int = 0
 
 
-class Look(BaseModel):
+class Finish(BaseModel):
     photo: str
     feather: float = 0
     invert: bool = False
 
 
-class ReducedLook(Look):
+class ReducedMask(Finish):
     longest: Side
 
 
-class RegionLook(Look, PhotoRegion):
+class MaskRegion(Finish, PhotoRegion):
     pass
 
 
-class Saving(Look):
+class Saving(Finish):
     kind: Literal["mask", "cutout"]
     for_darktable: bool = False
 
 
 @router.post("/step")
 def take_step(studio: TheStudio, step: Step) -> Response:
-    work = _work_on(studio, step.photo)
-    selection = work.selection
+    draft = _draft_of(studio, step.photo)
+    selection = draft.selection
     match step.action:
         case "add":
             selection.add(step.points, step.exclude, step.box)
         case "choose":
             selection.choose(step.candidate)
-        case "undo":
-            selection.undo()
         case "reset":
             selection.reset()
+    if step.action == "undo":
+        draft.steps_to_undo -= selection.undo()
+    elif step.action != "open":
+        draft.steps_to_undo += 1
     prompts = {"points": selection.points, "excluded": selection.excluded, "box": selection.box}
-    return as_json(prompts | {"scores": selection.scores, "chosen": selection.chosen, "takes_boxes": work.takes_boxes})
+    offers = {"takes_boxes": draft.takes_boxes, "can_undo": draft.steps_to_undo > 0}
+    return as_json(prompts | offers | {"scores": selection.scores, "chosen": selection.chosen})
 
 
 @router.get("/overlay")
-def overlay(studio: TheStudio, look: Annotated[ReducedLook, Query()]) -> Response:
-    mask = _work_on(studio, look.photo).selection.mask(look.longest, feather=look.feather, invert=look.invert)
-    return as_bitmap(quantise(mask, np.uint8))
+def overlay(studio: TheStudio, mask: Annotated[ReducedMask, Query()]) -> Response:
+    return as_bitmap(_draft_of(studio, mask.photo).whole(mask.longest, mask.feather, mask.invert))
 
 
 @router.get("/region")
-def mask_region(studio: TheStudio, look: Annotated[RegionLook, Query()]) -> Response:
-    return as_bitmap(
-        _work_on(studio, look.photo).full_mask(look.feather, look.invert).crop(*look.region).pixels[..., 0]
-    )
+def mask_region(studio: TheStudio, mask: Annotated[MaskRegion, Query()]) -> Response:
+    return as_bitmap(_draft_of(studio, mask.photo).part(mask.region, mask.feather, mask.invert))
 
 
 @router.get("/photo")
@@ -87,7 +85,7 @@ def photo_region(studio: TheStudio, part: Annotated[PhotoRegion, Query()]) -> Re
 
 @router.post("/save")
 def save(studio: TheStudio, saving: Saving) -> Response:
-    source, selection = studio.folder.photo(saving.photo), _work_on(studio, saving.photo).selection
+    source, selection = studio.folder.photo(saving.photo), _draft_of(studio, saving.photo).selection
     target = Names([source], overwrite=False).take_free(
         source.with_name(result_name(source, f"_{saving.kind}", ".png"))
     )
@@ -95,8 +93,8 @@ def save(studio: TheStudio, saving: Saving) -> Response:
         selection.save(target, feather=saving.feather, invert=saving.invert, for_darktable=saving.for_darktable)
     else:
         selection.save_cutout(target, feather=saving.feather, invert=saving.invert)
-    return as_json({"name": target.name})
+    return as_json({"name": target.path.name})
 
 
-def _work_on(studio: Studio, photo_id: str) -> Work:
-    return studio.selections.of(studio.folder.photo(photo_id), studio.setup(None, "mask"), studio.browser.open)
+def _draft_of(studio: Studio, photo_id: str) -> Draft:
+    return studio.drafts.of(studio.folder.photo(photo_id), studio.setup(None, "mask"), studio.browser.open)

@@ -63,7 +63,7 @@ async def upload(studio: TheStudio, request: Request, name: str, folder: str = "
         raise UsageError(f"{name}: is not a plain file name")
     if PurePath(name).suffix.lower() not in SUFFIXES:
         raise UsageError(f"{name}: is not a photo or a raw, by its extension")
-    target = Names([], overwrite=False).take_free(studio.folder.locate(folder) / name)
+    target = Names([], overwrite=False).take_free(studio.folder.locate(folder) / name).path
     try:
         with atomic_write(target) as partial:
             await _receive(request, partial)

@@ -1,6 +1,7 @@
 """ONNX import and validation, and then the study and lowering of whatever loads."""
 
 import contextlib
+import copy
 
 import numpy as np
 import onnx
@@ -79,10 +80,14 @@ def _fields(message):
 def _change(message, field, other, chance):
     """`other` is the same field's value somewhere in the model."""
     value = getattr(message, field.name)
+    # It may lie inside `value`, and protobuf crashes when a message is copied from a part of itself.
+    other = copy.deepcopy(list(other) if field.is_repeated else other)
     if chance.random() < 0.1:
         message.ClearField(field.name)
+    elif not field.is_repeated and field.message_type:
+        value.CopyFrom(other)
     elif not field.is_repeated:
-        setattr(message, field.name, _another(other, chance)) if not field.message_type else value.CopyFrom(other)
+        setattr(message, field.name, _another(other, chance))
     else:
         index, item = chance.randrange(len(value)), chance.choice(other)
         if chance.random() < 0.25:

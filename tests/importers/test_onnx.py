@@ -12,6 +12,13 @@ ADDER = "g (float[2,3] x) => (float[2,3] y) { y = Add(x, w) }"
 WEIGHTS = normal(2, 3)
 
 
+def nameless_output():
+    model = parse(ADDER, w=WEIGHTS)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHTS, ""))
+    model.graph.output[0].name = ""
+    return model.SerializeToString()
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -21,6 +28,7 @@ WEIGHTS = normal(2, 3)
         (content("g () => () { }"), "no outputs"),
         (content(ADDER), r"\(Add\) reads 'w', which nothing produces"),
         (content("g (float[2] x) => (z) { y = Neg(x) }"), "nothing produces the output 'z'"),
+        (nameless_output(), "nothing produces the output ''"),
         (content("g (float[2] x) => (y) { y = Neg(x) y = Abs(x) }"), "writes 'y'"),
         (content("g (float[2] x) => (y) { y = Neg(a) [loop] a = Add(x, a) }"), "cycle through node 'loop'"),
         (content("g (float[2] x, int64[2] n) => (y) { [mixed] y = Add(x, n) }"), "node 'mixed'"),

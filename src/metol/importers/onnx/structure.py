@@ -85,7 +85,7 @@ def _check_nodes(
         captured.update(name for name in read if name not in producers)
         sorter.add(index, *(producer for name in read if (producer := producers.get(name)) is not None))
     for name in outputs:
-        if name not in producers:
+        if not name or name not in producers:
             raise ModelError(f"nothing produces the output {name!r}")
     try:
         sorter.prepare()

@@ -170,6 +170,8 @@ def test_click_a_mask(page, address, shoot, models, monkeypatch):
     page.keyboard.up("Shift")
     assert len(step(lambda: page.keyboard.press("Control+z"))["excluded"]) == 1
     assert step(lambda: press(page, "Reset"))["points"] == []
+    assert len(step(lambda: press(page, "Undo"))["points"]) == 1
+    assert step(lambda: press(page, "Reset"))["points"] == []
     assert largest_difference(on_canvas(page, "mask"), plain) == 0
     reach = 300 * len(plain) / 1200
     assert np.allclose(step(lambda: drag(page, centre + reach, centre - reach))["box"], [600, 300, 1200, 900], atol=4)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from metol.errors import Cancelled, MetolError
 
 State = Literal["waiting", "running", "done", "cancelled", "failed"]
+_UNDER_WAY = ("waiting", "running")
 
 
 def explained(error: Exception) -> str:
@@ -31,10 +32,6 @@ class Job:
         self._facts = facts
         self._cancelled = threading.Event()
 
-    @property
-    def is_over(self) -> bool:
-        return self.state not in ("waiting", "running")
-
     def report(self, **facts: Any) -> None:
         """Replace some of what the page is told."""
         self._facts = self._facts | facts
@@ -47,7 +44,7 @@ class Job:
         self._cancelled.set()
 
     def as_dict(self) -> dict[str, Any]:
-        stopping = self._cancelled.is_set() and not self.is_over
+        stopping = self._cancelled.is_set() and self.state in _UNDER_WAY
         state = "cancelled" if stopping and self.state == "waiting" else self.state
         return {"id": self.id, "state": state, "stopping": stopping} | self._facts
 
@@ -90,7 +87,7 @@ class Jobs:
 
     def clear_finished(self) -> None:
         for job in self.as_dicts():
-            if job["state"] not in ("waiting", "running"):
+            if job["state"] not in _UNDER_WAY:
                 self._jobs.pop(job["id"], None)
 
     def close(self) -> None:

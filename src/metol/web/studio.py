@@ -13,9 +13,9 @@ from metol.store.resolve import not_installed, resolve_model
 from metol.store.settings import load_settings
 from metol.tasks.keeping import Setup
 from metol.tasks.trial import Trials
+from metol.web.drafts import Drafts
 from metol.web.folder import Folder, Outside
 from metol.web.jobs import Jobs
-from metol.web.selections import Selections
 
 
 class Studio:
@@ -23,7 +23,7 @@ class Studio:
         self.folder = folder
         # From the command line. Each holds until its setting is changed on the page.
         self.provider, self.threads = provider, threads
-        self.browser, self.trials, self.selections = Browser(), Trials(), Selections()
+        self.browser, self.trials, self.drafts = Browser(), Trials(), Drafts()
         self.batches, self.downloads = Jobs(), Jobs()
 
     def picture(self, photo_id: str) -> Picture:
@@ -48,7 +48,7 @@ class Studio:
         self.batches.cancel_all()
         self.downloads.cancel_all()
         self.trials.close()
-        self.selections.close()
+        self.drafts.close()
 
     def close(self) -> None:
         self.rest()

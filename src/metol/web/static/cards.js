@@ -8,7 +8,8 @@ const cards = new Map();
 const waiting = [];
 let running = 0;
 
-const keyOf = (photo) => `${photo.id}\n${photo.modified}`;
+/** Changes when the file does. */
+export const keyOf = (photo) => `${photo.id}\n${photo.modified}`;
 
 /** Call `show(card)` now if the card is known, or else when it comes, provided that `host` is still visible. */
 export function withCard(photo, host, show) {

@@ -1,30 +1,19 @@
-// Follows batches and downloads for as long as any is under way, and keeps settings and models fresh.
+// Follows batches and downloads for as long as any is under way.
 
 import { get, post } from "./api.js";
 import { counted, telling, toast } from "./dom.js";
 import { openFolder } from "./folder.js";
-import { state, update, updateRecipe } from "./state.js";
+import { reloadSettings } from "./setup.js";
+import { state, update } from "./state.js";
 
 const POLL_MILLISECONDS = 350;
 const RETRY_MILLISECONDS = 2000;
 let timer;
-let latestReading = 0;
 let polling = Promise.resolve();
 let announced = null;
 
 export const isActive = (job) => job.state === "waiting" || job.state === "running";
 const isAnyActive = () => [...state.batches, ...state.downloads].some(isActive);
-
-async function readSettings() {
-  const reading = ++latestReading;
-  const [settings, listing] = await Promise.all([get("settings"), get("models")]);
-  if (reading !== latestReading) return;
-  update({ settings, listing, settingsProblem: null });
-  const installed = ([, id]) => listing.models.some((model) => model.id === id && model.place);
-  updateRecipe({ models: Object.fromEntries(Object.entries(state.recipe.models).filter(installed)) });
-}
-
-export const reloadSettings = () => readSettings().catch((error) => update({ settingsProblem: error.message }));
 
 /** Polls take turns, so that an old answer never replaces a newer one. */
 export function pollJobs() {
@@ -77,15 +66,3 @@ export const actOnModel = telling(async (id, action) => {
   await post("models", { id, action });
   await (action === "install" || action === "update" ? pollJobs() : reloadSettings());
 });
-
-/** The model that serves a task: the one chosen on the page, or else the active one. */
-export function modelFor(task) {
-  const chosen = state.recipe.models[task];
-  return state.listing.models.find((model) => model.task === task && (chosen ? model.id === chosen : model.active));
-}
-
-/** Changes whenever results that are on screen would be computed differently. */
-export function setupOf(task) {
-  const model = modelFor(task);
-  return [model?.id, model?.version, model?.path, state.settings?.enabled, state.settings?.provider];
-}

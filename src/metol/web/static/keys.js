@@ -20,7 +20,7 @@ function nameOf(event) {
 }
 
 /** Whether the focused control has its own use for this key. */
-export function belongsToControl({ target, key }) {
+function belongsToControl({ target, key }) {
   if (target.matches("input:is([type=text], [type=search], [type=number]), dialog *")) return true;
   if (/^(Arrow|Home|End|Page)/.test(key)) return target.matches("select, [type=range], [type=radio], [role=slider]");
   return (key === "Enter" || key === " ") && target.matches("button, select, input, summary");

@@ -3,8 +3,9 @@
 import { loadMore } from "./cards.js";
 import { byId, fill } from "./dom.js";
 import { acceptDrops, openFolder } from "./folder.js";
-import { pollJobs, reloadSettings } from "./jobs.js";
+import { pollJobs } from "./jobs.js";
 import { addShortcuts, showShortcuts } from "./keys.js";
+import { reloadSettings } from "./setup.js";
 import { state, update, watch } from "./state.js";
 import { startMask } from "./views/mask.js";
 import { startPhotos } from "./views/photos.js";

@@ -1,11 +1,12 @@
 // Selecting an object in the current photo.
 
 import { get, getPicture, post } from "../api.js";
+import { keyOf } from "../cards.js";
 import { segments, slider } from "../controls.js";
 import { byId, element, fill, megabytes, showNotice, showPill, toast } from "../dom.js";
 import { openFolder } from "../folder.js";
-import { modelFor, setupOf } from "../jobs.js";
 import { addShortcuts } from "../keys.js";
+import { modelFor, setupOf } from "../setup.js";
 import { state, watch } from "../state.js";
 import { Closeup } from "./closeup.js";
 import { Gestures } from "./gestures.js";
@@ -165,7 +166,8 @@ function show() {
   viewer.showPhoto(state.current, opened.facts);
   showCandidates();
   byId("drag-gesture").textContent = opened.prompts?.takes_boxes === false ? "Pan" : "Draw a box";
-  for (const id of ["undo", "reset", "save-mask", "save-cutout"]) byId(id).disabled = !hasMask();
+  byId("undo").disabled = !opened.prompts?.can_undo;
+  for (const id of ["reset", "save-mask", "save-cutout"]) byId(id).disabled = !hasMask();
   stage.drawNow();
   stage.canvas.setAttribute("aria-busy", Boolean(task || covering?.busy));
 }
@@ -174,7 +176,7 @@ function show() {
 function follow({ afresh = false } = {}) {
   if (state.view !== "mask") return;
   const photo = idleNotice() || !modelFor("mask")?.place ? null : state.current;
-  const key = photo && JSON.stringify([photo.id, photo.modified, setupOf("mask"), state.settings.threads]);
+  const key = photo && JSON.stringify([keyOf(photo), setupOf("mask"), state.settings.threads]);
   if (afresh || key !== opened.key) {
     closeup.forget();
     opened = { key, id: photo?.id, tasks: [] };

@@ -44,7 +44,7 @@ function outcomeLines({ error, problems = [], results = [], counts = {} }) {
   ];
 }
 
-function makeCard({ id, task, look, total, first }) {
+function makeCard({ id, task, recipe, total, first }) {
   const title = `${task === "denoise" ? "Denoise" : "Upscale"} ${total === 1 ? first : counted(total, "photo")}`;
   const parts = {
     state: element("span"),
@@ -57,7 +57,7 @@ function makeCard({ id, task, look, total, first }) {
     "header",
     {},
     element("b", { className: "name" }, title),
-    element("span", { className: "muted" }, task === "denoise" ? `Strength ${look.strength}%` : `${look.scale}×`),
+    element("span", { className: "muted" }, task === "denoise" ? `Strength ${recipe.strength}%` : `${recipe.scale}×`),
     element("span", { className: "gap" }),
     parts.state,
     parts.cancel,

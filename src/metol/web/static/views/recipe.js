@@ -2,7 +2,7 @@
 
 import { chooser, segments, slider } from "../controls.js";
 import { element, fill } from "../dom.js";
-import { modelFor } from "../jobs.js";
+import { modelFor } from "../setup.js";
 import { state, updateRecipe, watch } from "../state.js";
 
 const FORMATS = [

@@ -1,11 +1,12 @@
 // Before and after, for the current photo.
 
-import { withCard } from "../cards.js";
+import { keyOf, withCard } from "../cards.js";
 import { followPointer } from "../controls.js";
 import { byId, clamp, element, showNotice, showPill } from "../dom.js";
-import { isActive, setupOf, startBatch } from "../jobs.js";
+import { isActive, startBatch } from "../jobs.js";
 import { ARROWS, SHIFT_ARROWS, addShortcuts } from "../keys.js";
 import { openPhoto } from "../opening.js";
+import { setupOf } from "../setup.js";
 import { state, updateRecipe, watch } from "../state.js";
 import { Patches } from "./patches.js";
 import { recipePanel } from "./recipe.js";
@@ -170,7 +171,7 @@ function followRecipe() {
 function follow({ afresh = false } = {}) {
   if (state.view !== "restore") return opened.patches?.stop();
   const photo = idleNotice() ? null : state.current;
-  const key = photo && `${photo.id}\n${photo.modified}`;
+  const key = photo && keyOf(photo);
   if (afresh || key !== opened.key) open(key, photo);
   else if (opened.facts) followRecipe();
   show();

@@ -3,7 +3,8 @@
 import { get, post } from "../api.js";
 import { showOptions } from "../controls.js";
 import { byId, counted, element, fill, spinner, tag, telling, toast } from "../dom.js";
-import { pollJobs, reloadSettings } from "../jobs.js";
+import { pollJobs } from "../jobs.js";
+import { reloadSettings } from "../setup.js";
 import { state, update, watch } from "../state.js";
 import { downloadsKey, showModels } from "./models.js";
 

@@ -25,8 +25,9 @@ def compiles(source):
 
 def test_every_kind_of_kernel_compiles():
     steps = [step for seed in range(60) for step in compile_program(*random_graph(seed), NEON).steps]
+    steps += [stage for step in steps for stage in step.stages]
     kernels = {type(step.kernel).__name__: step.kernel for step in steps}
-    assert len(kernels) == 13
+    assert len(kernels) == 15
     assert all(compiles(jit.kernel_source("kernel", kernel)) for kernel in kernels.values())
 
 

@@ -36,6 +36,8 @@ class Function:
         signature = ir.FunctionType(ir.VoidType(), [INT if kind is Int else POINTER for kind in parameters])
         function = ir.Function(self.module, signature, name)
         function.attributes.add("nounwind")
+        # Otherwise spilled vectors straddle cache lines.
+        function.attributes.alignstack = 4 * lanes
         self.builder = ir.IRBuilder(function.append_basic_block())
         body = function.append_basic_block()
         self.builder.branch(body)

@@ -8,17 +8,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.kernels.kernel import Kernel
+from metol.kernels.kernel import Kernel, Weighted
 from metol.kernels.product import Block, as_panels
 
 if TYPE_CHECKING:
     from metol.kernels.call import Call
-    from metol.kernels.values import Int
+    from metol.kernels.values import Floats, Int, Vector
 
 _LARGEST_BLOCK = 12
 _DEPTHWISE_BLOCK = 8
 # A span's inputs are read once for each panel of weights, so they should stay in the second-level cache.
 _SPAN_BYTES = 192 << 10
+_FEWEST_SUMS = 16
+_DEPTH_FOR_PREFETCH = 128
+# The processor finds longer runs by itself.
+_MOST_PREFETCHED_FLOATS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,18 +46,27 @@ class Windowed(Kernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Direct(Windowed):
+class Direct(Windowed, Weighted):
     """With an `enlargement`, a transposed convolution: each source pixel makes a square of output pixels."""
 
     enlargement: int = 1
+    is_narrow: bool = False
 
     def pack(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Rearrange [out, in, height, width] weights."""
+        panel_width = self._register_block[1] * self.target.lanes
         if self.enlargement > 1:
-            return as_panels(weights.transpose(2, 3, 1, 0).reshape(-1, self.depth, self.channels), self.target)
+            return as_panels(weights.transpose(2, 3, 1, 0).reshape(-1, self.depth, self.channels), panel_width)
         ends = np.cumsum([source.channels for source in self.sources])
         parts = [part.transpose(2, 3, 1, 0).reshape(-1, self.channels) for part in np.split(weights, ends[:-1], 1)]
-        return as_panels(np.concatenate(parts)[None], self.target)
+        return as_panels(np.concatenate(parts)[None], panel_width)
+
+    @property
+    def is_per_pixel(self) -> bool:
+        return self.size == self.strides == (1, 1) and not any(self.padding) and self.enlargement == 1
+
+    @property
+    def can_chain(self) -> bool:
+        return self.enlargement == 1
 
     @property
     def row_step(self) -> int:
@@ -61,7 +74,7 @@ class Direct(Windowed):
 
     @property
     def block_width(self) -> int:
-        return self.target.register_block(self.channels)[0] * self.enlargement
+        return self._register_block[0] * self.enlargement
 
     @property
     def fewest_pixels(self) -> int:
@@ -76,34 +89,62 @@ class Direct(Windowed):
         return max(cached, super().task_count(rows, width, source_width, threads))
 
     @property
+    def _register_block(self) -> tuple[int, int]:
+        pixels, vectors = self.target.register_block(self.channels)
+        # Narrow images are mostly a power of two wide, and other blocks would overhang by much of that.
+        even = 1 << pixels.bit_length() - 1
+        return even if self.is_narrow and even * vectors >= _FEWEST_SUMS else pixels, vectors
+
+    @property
+    def _prefetches_weights(self) -> bool:
+        return self._taps == 1 and self.depth >= _DEPTH_FOR_PREFETCH
+
+    @property
     def _taps(self) -> int:
         return self.size[0] * self.size[1]
 
     def emit(self, call: Call) -> None:
-        pixels, vectors = self.target.register_block(self.channels)
-        padded_channels = self.target.vectors(self.channels) * call.lanes
+        pixels, vectors = self._register_block
+        padded_channels = self.target.padded(self.channels)
         factor = self.enlargement
-        with (
-            call.loop(0, factor**2) as phase,
-            call.loop(0, padded_channels, vectors * call.lanes) as channel,
-            call.spans(factor) as (y, left, right),
-        ):
-            row = call.row(y * factor + phase // factor)
-            with call.loop(left, right, pixels) as x:
-                block = self._sum_window(call, y, x, (phase * padded_channels + channel) * (self._taps * self.depth))
-                places = [
-                    call.pixel(row, (x + pixel) * factor + phase % factor, may_overhang=pixel > 0)
-                    for pixel in range(pixels)
-                ]
-                for vector in range(vectors):
-                    results = list(zip(places, block.column(vector), strict=True))
-                    call.finish_results(results, channel + vector * call.lanes)
+        panel_width, panel_depth = vectors * call.lanes, self._taps * self.depth
+        with call.loop(0, factor**2) as phase, call.loop(0, padded_channels, panel_width) as channel:
+            panel = call.weights + (phase * padded_channels + channel) * panel_depth
+            blocks_done = call.variable(call.integer(0))
+            with call.spans(factor) as (y, left, right):
+                row = call.row(y * factor + phase // factor)
+                with call.loop(left, right, pixels) as x:
+                    places = [
+                        call.pixel(row, (x + pixel) * factor + phase % factor, right * factor if pixel else None)
+                        for pixel in range(pixels)
+                    ]
+                    for place in places:
+                        call.prefetch_results(place, channel, panel_width, first_level=True)
+                    if self._taps == 1:
+                        with call.when(phase + channel < 1), call.when(x + 2 * pixels < right):
+                            self._prefetch_block(call, y, x + 2 * pixels)
+                    # The first few blocks each prefetch their part of the next panel.
+                    upcoming = panel + (blocks_done.value.at_most(vectors - 1) + vectors) * (panel_depth * call.lanes)
+                    blocks_done.value += 1
+                    block = self._sum_window(call, y, x, panel, upcoming if self._prefetches_weights else None)
+                    for vector in range(vectors):
+                        results = list(zip(places, block.column(vector), strict=True))
+                        call.finish_results(results, channel + vector * call.lanes)
 
-    def _sum_window(self, call: Call, y: Int, x: Int, panel_start: Int) -> Block:
-        pixels, vectors = self.target.register_block(self.channels)
+    def _prefetch_block(self, call: Call, y: Int, x: Int) -> None:
+        top, left = self.corner(y, x)
+        for index, source in enumerate(self.sources):
+            if call.images[1 + index].is_scratch:
+                continue
+            start = call.source_row(index, top) + left * source.stride
+            for pixel in range(self._register_block[0]):
+                floats = min(source.channels, _MOST_PREFETCHED_FLOATS)
+                (start + pixel * self.strides[1] * source.stride).prefetch(floats, first_level=True)
+
+    def _sum_window(self, call: Call, y: Int, x: Int, weights: Floats, upcoming: Floats | None) -> Block:
+        pixels, vectors = self._register_block
         block = Block(call, pixels, vectors)
         top, left = self.corner(y, x)
-        weights = call.weights + panel_start
         for index, source in enumerate(self.sources):
             tap_floats = source.channels * vectors * call.lanes
             # Where a row of the window is one run of memory, it is one long loop.
@@ -114,18 +155,22 @@ class Direct(Windowed):
                 with call.loop(0, columns) as across:
                     inputs = row + (left + across * self.dilations[1]) * source.stride
                     tap = weights + (down * self.size[1] + across) * tap_floats
-                    block.accumulate(inputs, source.stride * self.strides[1], depth, tap)
+                    block.accumulate(inputs, source.stride * self.strides[1], depth, tap, upcoming)
             weights += self._taps * tap_floats
         return block
 
 
 @dataclass(frozen=True, kw_only=True)
-class Depthwise(Windowed):
+class Depthwise(Windowed, Weighted):
     """Each channel has its own filter."""
 
     def pack(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
         """Rearrange [channel, 1, height, width] weights as [height, width, channel]."""
         return np.pad(weights[:, 0].transpose(1, 2, 0), ((0, 0), (0, 0), (0, -self.channels % self.target.lanes)))
+
+    @property
+    def can_chain(self) -> bool:
+        return True
 
     @property
     def block_width(self) -> int:
@@ -135,22 +180,29 @@ class Depthwise(Windowed):
         return self.target.vectors(self.channels) * (self.size[0] * self.size[1] / 2 + len(self.formula))
 
     def emit(self, call: Call) -> None:
-        stride = self.sources[0].stride
-        tap_floats = self.target.vectors(self.channels) * call.lanes
         with call.spans() as (y, left, right):
-            output_row = call.row(y)
-            with call.loop(left, right, _DEPTHWISE_BLOCK) as x:
-                top, start = self.corner(y, x)
-                places = [call.pixel(output_row, x + pixel, pixel > 0) for pixel in range(_DEPTHWISE_BLOCK)]
-                with call.channel_loop() as channel:
-                    sums = [call.variable(call.vector(0)) for _ in places]
-                    with call.loop(0, self.size[0]) as down:
-                        row = call.source_row(0, top + down * self.dilations[0]) + (start * stride + channel)
-                        taps = call.weights + (down * (self.size[1] * tap_floats) + channel)
-                        for across in range(self.size[1]):
-                            weight = (taps + across * tap_floats).load(call.lanes)
-                            for pixel, total in enumerate(sums):
-                                column = pixel * self.strides[1] + across * self.dilations[1]
-                                total.value = (row + column * stride).load(call.lanes) * weight + total.value
-                    results = [(place, total.value) for place, total in zip(places, sums, strict=True)]
-                    call.finish_results(results, channel)
+            output_row, top = call.row(y), self.corner(y, left)[0]
+            rows = [call.source_row(0, top + down * self.dilations[0]) for down in range(self.size[0])]
+            rest = right - (right - left) % _DEPTHWISE_BLOCK
+            for first, last, pixels in ((left, rest, _DEPTHWISE_BLOCK), (rest, right, 1)):
+                with call.loop(first, last, pixels) as x, call.channel_loop() as channel:
+                    start = self.corner(y, x)[1] * self.sources[0].stride + channel
+                    sums = self._sum_windows(call, [row + start for row in rows], call.weights + channel, pixels)
+                    places = [call.pixel(output_row, x + pixel) for pixel in range(pixels)]
+                    call.finish_results(list(zip(places, sums, strict=True)), channel)
+                    # Rows above these were read for the last output row. Each turn fetches its part of the next block.
+                    upcoming = self.corner(y, (x + pixels).at_most(right - pixels))[1] * self.sources[0].stride
+                    run = pixels * self.strides[1]
+                    for row in rows[-self.strides[0] :]:
+                        (row + upcoming + channel * run).prefetch(run * call.lanes, first_level=True)
+
+    def _sum_windows(self, call: Call, rows: list[Floats], weights: Floats, pixels: int) -> list[Vector]:
+        sums = [call.vector(0)] * pixels
+        for row in rows:
+            for across in range(self.size[1]):
+                weight = weights.load(call.lanes)
+                weights += self.target.padded(self.channels)
+                for pixel in range(pixels):
+                    column = pixel * self.strides[1] + across * self.dilations[1]
+                    sums[pixel] = (row + column * self.sources[0].stride).load(call.lanes) * weight + sums[pixel]
+        return sums

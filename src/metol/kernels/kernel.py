@@ -18,6 +18,9 @@ from typing import TYPE_CHECKING, Any
 from metol.kernels.target import Target
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from metol.kernels.call import Call
 
 # A term is ("result",) for what the kernel computed, ("number", value), ("per_channel", row of the constants),
@@ -40,7 +43,7 @@ class Slot(IntEnum):
     SOURCE_WIDTH = 3
     WEIGHTS = 4
     PER_CHANNEL = 5
-    SPILL_ROW = 6  # takes the results that fall outside the image
+    SPILL_ROW = 6  # takes the results that fall above or below the image
     STRIPS = 7
     EXTRAS = 8  # four words, whose meaning is the kernel's own
     TABLES = 12  # the output's, then each source's, then each operand's
@@ -80,6 +83,16 @@ class Kernel(ABC):
         return sum(source.channels for source in self.sources)
 
     @property
+    def is_per_pixel(self) -> bool:
+        """Whether an output pixel needs only the same pixel of its sources."""
+        return False
+
+    @property
+    def can_chain(self) -> bool:
+        """Whether it can be a stage of a chain: it works on spans of any length, and needs no scratch."""
+        return self.is_per_pixel
+
+    @property
     def row_step(self) -> int:
         """A range of rows must be a multiple of this, unless it ends the image."""
         return 1
@@ -108,6 +121,11 @@ class Kernel(ABC):
         return 0
 
     @property
+    def spill_floats(self) -> int:
+        """A pixel just after the scratch, which takes the results that fall past the end of a span."""
+        return self.target.padded(self.channels)
+
+    @property
     def fewest_pixels(self) -> int:
         """The least that one thread should compute at a time, to repay fetching the weights."""
         return 1
@@ -131,3 +149,10 @@ class Kernel(ABC):
             return max(1, worthwhile)
         per_thread = min(worthwhile // threads, _TASKS_PER_THREAD, rows * width // (threads * self.fewest_pixels))
         return threads * max(1, per_thread)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weighted(Kernel):
+    @abstractmethod
+    def pack(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Turn [out, in, height, width] weights into what the kernel reads."""

@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.kernels.target import LINE_FLOATS, Target
+from metol.kernels.target import LINE_FLOATS
 
 if TYPE_CHECKING:
     from metol.kernels.builder import Function
     from metol.kernels.values import Floats, Vector
 
 
-def as_panels(matrices: NDArray[np.float32], target: Target) -> NDArray[np.float32]:
+def as_panels(matrices: NDArray[np.float32], panel_width: int) -> NDArray[np.float32]:
     """Rearrange [matrix, depth, channel] as [matrix, panel, depth, channel in panel], the order of use."""
     count, depth, channels = matrices.shape
-    padding = target.vectors(channels) * target.lanes - channels
+    padding = -channels % panel_width
     padded = np.pad(matrices, ((0, 0), (0, 0), (0, padding))) if padding else matrices
-    panel_width = target.register_block(channels)[1] * target.lanes
     return padded.reshape(count, depth, -1, panel_width).transpose(0, 2, 1, 3)
 
 

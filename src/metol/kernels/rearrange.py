@@ -19,6 +19,10 @@ _PLANES_AT_ONCE = 8
 class Elementwise(Kernel):
     """Only the formula."""
 
+    @property
+    def is_per_pixel(self) -> bool:
+        return True
+
     def emit(self, call: Call) -> None:
         with call.spans() as (y, left, right):
             row = call.row(y)
@@ -141,6 +145,10 @@ class Resample(Kernel):
     """
 
     taps: int
+
+    @property
+    def can_chain(self) -> bool:
+        return True
 
     def cycles_per_pixel(self, source_width: int) -> float:
         return self.target.vectors(self.channels) * (self.taps**2 + len(self.formula))

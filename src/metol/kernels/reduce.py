@@ -94,6 +94,10 @@ class ColumnMean(_Mean):
 class ChannelMean(_Mean):
     """The output has one channel."""
 
+    @property
+    def is_per_pixel(self) -> bool:
+        return True
+
     def cycles_per_pixel(self, source_width: int) -> float:
         return 2 * self.target.vectors(self.depth) + 8
 

@@ -21,11 +21,15 @@ class Target:
     def vectors(self, channels: int) -> int:
         return -(-channels // self.lanes)
 
+    def padded(self, channels: int) -> int:
+        """Rounded up to whole vectors."""
+        return self.vectors(channels) * self.lanes
+
     def pixel_stride(self, channels: int) -> int:
         """Floats from one pixel to the next: whole vectors, or a power of two for a few channels."""
         if channels < self.lanes:
             return 1 << (channels - 1).bit_length()
-        return self.vectors(channels) * self.lanes
+        return self.padded(channels)
 
     def register_block(self, channels: int) -> tuple[int, int]:
         """The pixels and vectors that a matrix product keeps in registers, with no vector wasted."""

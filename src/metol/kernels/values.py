@@ -7,6 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 
+from metol.kernels.target import LINE_FLOATS
+
 INT = ir.IntType(64)
 INT32 = ir.IntType(32)
 FLOAT = ir.FloatType()
@@ -168,10 +170,11 @@ class Floats(Value):
             vector = vector.pick(range(lanes))
         self.builder.store(vector.raw, self.raw, align=4)
 
-    def prefetch(self) -> None:
-        """Ask for this line in the second-level cache. Any address is safe."""
-        reading, second_level, data = INT32(0), INT32(2), INT32(1)
-        call_intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), self.raw, reading, second_level, data)
+    def prefetch(self, floats: int = 1, first_level: bool = False) -> None:
+        """Ask for this many values in the second-level cache, or in the first. Any address is safe."""
+        reading, locality, data = INT32(0), INT32(3 if first_level else 2), INT32(1)
+        for line in range(0, floats, LINE_FLOATS):
+            call_intrinsic(self.builder, "llvm.prefetch.p0", ir.VoidType(), (self + line).raw, reading, locality, data)
 
 
 class Words(Value):

@@ -55,6 +55,24 @@ class RandomGraph:
         size, attributes, result = self.window(image, 5, dilates=True)
         return Image(self.net.conv(image.name, image.channels, channels, size, group, **attributes), channels, *result)
 
+    def large_window(self, image):
+        depth, channels, side = self.pick(16, 32), self.pick(3, 16, 20), int(self.random.integers(7, 22))
+        pads = self.random.integers(side, size=4).tolist()
+        size = self.random.integers(32, 70, size=2).tolist()
+        before = [length + side - 1 - pads[axis] - pads[axis + 2] for axis, length in enumerate(size)]
+        image = self.resize(self.mixed(image, depth), before)
+        return Image(self.net.conv(image.name, depth, channels, side, pads=pads), channels, *size)
+
+    def mixed(self, image, channels=None):
+        channels = channels or self.pick(*CHANNELS)
+        return image._replace(name=self.net.conv(image.name, image.channels, channels, 1), channels=channels)
+
+    def chain(self, image):
+        """A window, then steps that read one pixel each."""
+        for layer in (self.convolution, self.mixed, self.arithmetic, self.mixed):
+            self.images.append(image := layer(image))
+        return self.arithmetic(image)
+
     def up_convolution(self, image):
         channels, factor = self.pick(*CHANNELS), self.pick(2, 2, 3)
         name = self.net.up_conv(image.name, image.channels, channels, factor)
@@ -101,8 +119,8 @@ class RandomGraph:
         name = self.net.node("Pad", image.name, amounts, mode=self.pick("constant", "edge", "reflect"))
         return Image(name, image.channels, image.height + top + bottom, image.width + left + right)
 
-    def resize(self, image):
-        size = self.side(), self.side()
+    def resize(self, image, size=None):
+        size = size or (self.side(), self.side())
         sizes = self.net.constant([self.shape[0], image.channels, *size], np.int64)
         coordinates = self.pick("half_pixel", "asymmetric", "align_corners")
         name = self.net.node(
@@ -129,7 +147,7 @@ class RandomGraph:
 def random_graph(seed):
     graph = RandomGraph(seed)
     layers = [graph.winograd, graph.convolution, graph.arithmetic, graph.activation, graph.concat] * 2
-    layers += [graph.pool, graph.slice, graph.pad, graph.resize]
+    layers += [graph.pool, graph.slice, graph.pad, graph.resize, graph.chain, graph.large_window]
     for _ in range(graph.random.integers(1, 8)):
         image = graph.images[-1]
         enlarging = [graph.up_convolution, graph.shuffle] if image.height * image.width < 2000 else []

@@ -156,6 +156,30 @@ def test_winograd_at_every_small_size(tile, target, monkeypatch):
         assert assert_agrees(model, feeds, target).steps[1].kernel.tile == tile
 
 
+@every_target
+@pytest.mark.parametrize(
+    ("side", "channels", "height", "width"), [(17, 16, 32, 32), (17, 16, 50, 300), (7, 21, 90, 53)]
+)
+def test_large_window_is_a_product_of_spectra(side, channels, height, width, target):
+    def body(net, x):
+        return net.node("Mul", net.conv(x, 16, channels, side), net.conv(x, 16, channels, 1))
+
+    steps = assert_agrees(*build(body, (1, 16, height, width)), target, decibels=115).steps
+    assert "Fourier" in [type(step.kernel).__name__ for step in steps]
+
+
+@every_target
+def test_steps_that_read_one_pixel_run_as_one_chain(target):
+    def body(net, x):
+        spread = net.conv(layer_norm(net, net.conv(x, 20, 20, 5, group=20)), 20, 40, 1)
+        gated = net.node("Mul", *net.node("Split", spread, axis=1, num_outputs=2, outputs=2))
+        return net.node("Add", x, net.conv(gated, 20, 20, 1))
+
+    for height, width in [(1, 1), (40, 7), (9, 131)]:
+        steps = assert_agrees(*build(body, (1, 20, height, width)), target).steps
+        assert [type(step.kernel).__name__ for step in steps] == ["Transfer", "Chain", "Transfer"]
+
+
 def test_results_do_not_depend_on_the_threads():
     model, feeds = build(
         lambda net, x: net.conv(net.max_pool(net.conv(net.conv(x, 3, 32), 32, 32)), 32, 3), (1, 3, 201, 1100)

@@ -11,9 +11,9 @@ import onnx_ir as ir
 from metol.graph.layers import operations as ops
 from metol.graph.layers.operations import Layer
 from metol.graph.layers.recognition import recognise
-from metol.runtime.delegates.native.selection import winograd_tile
+from metol.runtime.delegates.native.selection import fourier_tile, winograd_tile
 
-_WINOGRAD_SAVING = 0.6
+_TRANSFORM_SAVING = 0.6
 # Transformed weights are several times larger, and on a small image fetching them is most of the work.
 _COST_OF_A_WEIGHT = 150
 # What fusion and staying in cache save on each value of an image too large for the cache.
@@ -49,6 +49,6 @@ def _saving(layer: Layer) -> float:
     pixels = math.prod(layer.shape[1:])
     if isinstance(layer.operation, ops.Convolution) and pixels < _FEW_PIXELS:
         saving -= layer.operation.weights.size * 2 * pixels * _LOSS_ON_FEW_PIXELS
-    if isinstance(layer.operation, ops.Convolution) and winograd_tile(layer):
-        saving += layer.operation.weights.size * (2 * math.prod(layer.shape[1:]) * _WINOGRAD_SAVING - _COST_OF_A_WEIGHT)
+    if isinstance(layer.operation, ops.Convolution) and (winograd_tile(layer) or fourier_tile(layer)):
+        saving += layer.operation.weights.size * (2 * pixels * _TRANSFORM_SAVING - _COST_OF_A_WEIGHT)
     return saving

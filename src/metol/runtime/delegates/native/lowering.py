@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from metol.graph.layers import operations as ops
 from metol.graph.layers.operations import Layer, Operation, Shape
-from metol.kernels.direct import Depthwise, Direct
-from metol.kernels.kernel import Kernel, View
+from metol.kernels.kernel import Kernel, View, Weighted
 from metol.kernels.rearrange import Elementwise, Join, Transfer
 from metol.kernels.target import Target
-from metol.kernels.winograd import Winograd
+from metol.runtime.delegates.native.chaining import chain_steps
 from metol.runtime.delegates.native.fusion import Formula, Group, group_layers
 from metol.runtime.delegates.native.program import Program, Step, aligned
 from metol.runtime.delegates.native.selection import choose_kernel, reads_parts
@@ -40,7 +39,7 @@ def lower(
     for name, (image, view) in [(name, lowering.whole(name)) for name in outputs]:
         kernel = Transfer(target=target, channels=view.channels, sources=(view,), is_import=False)
         lowering.steps.append(Step(name, kernel, Operation(), (image,)))
-    return Program(target, tuple(lowering.steps), len(inputs), len(outputs))
+    return Program(target, tuple(chain_steps(lowering.steps) if fuse else lowering.steps), len(inputs), len(outputs))
 
 
 class _Lowering:
@@ -112,7 +111,7 @@ def _sliced(parts: Sequence[Part], channels: ops.ChannelSlice) -> list[Part]:
 
 
 def _pack(kernel: Kernel, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    assert isinstance(kernel, Winograd | Direct | Depthwise)
+    assert isinstance(kernel, Weighted)
     key = kernel, weights.shape, hashlib.sha256(np.ascontiguousarray(weights).data).digest()
     packed = _packed.get(key)
     if packed is None:

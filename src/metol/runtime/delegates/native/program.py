@@ -25,6 +25,7 @@ class Step:
     operands: tuple[int, ...] = ()
     weights: NDArray[np.float32] | None = None
     per_channel: NDArray[np.float32] | None = None
+    stages: tuple["Step", ...] = ()  # of a chain, for their weights and constants
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Unpickled arrays start anywhere.
@@ -51,13 +52,10 @@ class Program:
             height, width = max(written[image] for image in step.sources or step.operands)
             read.append((height, width))
             written.append((step.operation.size(0, height), step.operation.size(1, width)))
-            whole = [
-                image for image, view in zip(step.operands, step.kernel.operands, strict=True) if not view.single_pixel
-            ]
-            found = {written[image] for image in step.sources} - {read[-1]} | {written[image] for image in whole} - {
-                written[-1]
-            }
-            if found or min(written[-1]) < 1:
+            views = zip(step.operands, step.kernel.operands, strict=True)
+            sources_fit = all(written[image] == read[-1] for image in step.sources)
+            operands_fit = all(written[image] == written[-1] for image, view in views if not view.single_pixel)
+            if not (sources_fit and operands_fit) or min(written[-1]) < 1:
                 raise NotSupported(f"the images that meet at {step.name!r} do not fit at this size")
         return read, written
 

@@ -5,16 +5,22 @@ from typing import Any
 from metol.graph.layers import operations as ops
 from metol.graph.layers.operations import Layer, Window
 from metol.graph.layers.sampling import Sampling
-from metol.kernels import direct, rearrange, reduce
+from metol.kernels import direct, fourier, rearrange, reduce
 from metol.kernels.kernel import Kernel
 from metol.kernels.winograd import Winograd
 
-# Generated code grows with a depthwise window's width, and rows carry their padding in memory.
+# Rows carry their padding in memory.
 _LARGEST_WINDOW = 64
-# A shuffle is unrolled over its square.
+# These two are unrolled over their squares.
+_MOST_DEPTHWISE_TAPS = 32 * 32
 _LARGEST_SHUFFLE = 16
 _CHANNELS_FOR_LARGE_TILES = 256
 _PIXELS_FOR_LARGE_TILES = 96 * 96
+_NARROW_WIDTH = 64
+_FOURIER_WINDOWS = range(7, 22)
+# Each pair of an input and an output channel takes 9 KB of spectra.
+_MOST_FOURIER_PAIRS = 1024
+_WIDEST_VECTOR = 16
 
 
 def is_supported(layer: Layer) -> bool:
@@ -24,7 +30,8 @@ def is_supported(layer: Layer) -> bool:
         if max(*window.padding, *window.strides, window.extent(0), window.extent(1)) > _LARGEST_WINDOW:
             return False
     if isinstance(operation, ops.Convolution):
-        return operation.groups == 1 or operation.weights.shape[:2] == (operation.groups, 1)
+        is_depthwise = operation.weights.shape[:2] == (operation.groups, 1)
+        return operation.groups == 1 or (is_depthwise and operation.weights[0].size <= _MOST_DEPTHWISE_TAPS)
     if isinstance(operation, ops.Shuffle | ops.Unshuffle):
         factor = operation.factor if isinstance(operation, ops.Shuffle) else operation.window.size[0]
         return factor <= _LARGEST_SHUFFLE
@@ -37,7 +44,7 @@ def reads_parts(layer: Layer) -> bool:
     """Whether its kernel takes a concatenation's parts where they lie."""
     operation = layer.operation
     return isinstance(operation, ops.UpConvolution) or (
-        isinstance(operation, ops.Convolution) and operation.groups == 1
+        isinstance(operation, ops.Convolution) and operation.groups == 1 and not fourier_tile(layer)
     )
 
 
@@ -55,16 +62,32 @@ def winograd_tile(layer: Layer) -> int | None:
     return 4 if min(height, width) > 2 else None
 
 
+def fourier_tile(layer: Layer) -> int | None:
+    """The tile size for a product of spectra, or None where the direct sum is better."""
+    operation = layer.operation
+    if not isinstance(operation, ops.Convolution) or operation.groups != 1:
+        return None
+    window, (channels, depth, side, _) = operation.window, operation.weights.shape
+    if (window.size, window.strides, window.dilations) != ((side, side), (1, 1), (1, 1)):
+        return None
+    suits_channels = depth % _WIDEST_VECTOR == 0 and depth * max(channels, _WIDEST_VECTOR) <= _MOST_FOURIER_PAIRS
+    suits_sizes = side in _FOURIER_WINDOWS and min(layer.shape[1:]) >= fourier.SIDE
+    return fourier.SIDE + 1 - side if suits_channels and suits_sizes else None
+
+
 def choose_kernel(layer: Layer, **common: Any) -> Kernel:
     operation = layer.operation
     match operation:
         case ops.Convolution(window) if tile := winograd_tile(layer):
             return Winograd(tile=tile, padding=window.padding, **common)
+        case ops.Convolution(window) if tile := fourier_tile(layer):
+            return fourier.Fourier(tile=tile, padding=window.padding, **common)
+        case ops.Convolution(window, groups=1):
+            return direct.Direct(is_narrow=layer.shape[2] <= _NARROW_WIDTH, **_window_fields(window), **common)
         case ops.Convolution(window):
-            kind = direct.Direct if operation.groups == 1 else direct.Depthwise
-            return kind(**_window_fields(window), **common)
+            return direct.Depthwise(**_window_fields(window), **common)
         case ops.UpConvolution(factor):
-            return direct.Direct(enlargement=factor, **common)
+            return direct.Direct(enlargement=factor, is_narrow=layer.shape[2] <= _NARROW_WIDTH * factor, **common)
         case ops.Pool(window, takes_maximum, counts_padding):
             fields = _window_fields(window)
             return reduce.Pooling(takes_maximum=takes_maximum, counts_padding=counts_padding, **fields, **common)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from metol.graph.layers.sampling import Sampling
 from metol.kernels.jit import kernel_address
 from metol.kernels.kernel import Slot
-from metol.runtime.delegates.native.program import Program, aligned, aligned_zeros
+from metol.runtime.delegates.native.program import Program, Step, aligned, aligned_zeros
 from metol.runtime.delegates.native.schedule import Schedule
 
 # Processors prefetch many strides past a thread's scratch. Reaching the next thread's halves the speed of both.
@@ -22,7 +22,7 @@ class Workspace:
         self._program, self._schedule = program, schedule
         self._kept: list[NDArray[Any]] = []
         self._arena = self._keep(aligned_zeros(schedule.arena_floats))
-        scratch_floats = max(step.kernel.scratch_floats for step in program.steps)
+        scratch_floats = max(step.kernel.scratch_floats + step.kernel.spill_floats for step in program.steps)
         self.scratch = [self._keep(aligned_zeros(scratch_floats + _SCRATCH_GAP_FLOATS)) for _ in range(threads)]
         self._tables = [self._table(height) for height, _ in schedule.sizes]
         for table, rows in zip(self._tables, schedule.rows, strict=True):
@@ -50,6 +50,9 @@ class Workspace:
         self._kept.append(array)
         return array.ctypes.data
 
+    def _constants(self, step: Step) -> list[int]:
+        return [0 if values is None else self._keep(aligned(values)) for values in (step.weights, step.per_channel)]
+
     def _table(self, height: int) -> NDArray[np.int64]:
         return np.full(height + 2, self._arena + 4 * self._schedule.zero_row, np.int64)
 
@@ -59,9 +62,9 @@ class Workspace:
         tables = [self._tables[index], *(read or [self._input_tables[index]])]
         words = np.zeros(Slot.TABLES + len(tables), np.int64)
         words[: Slot.WEIGHTS] = *self._schedule.sizes[index], *read_size
-        for slot, values in ((Slot.WEIGHTS, step.weights), (Slot.PER_CHANNEL, step.per_channel)):
-            if values is not None:
-                words[slot] = self._keep(aligned(values))
+        words[Slot.WEIGHTS], words[Slot.PER_CHANNEL] = self._constants(step)
+        if step.stages:
+            words[Slot.WEIGHTS] = self._keep(np.array([self._constants(stage) for stage in step.stages], np.int64))
         words[Slot.STRIPS] = self._schedule.strips[index]
         words[Slot.SPILL_ROW] = self._arena + 4 * self._schedule.spill_row
         if isinstance(step.operation, Sampling):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metol.errors import PhotoError
+from metol.errors import PhotoError, cause_of
 from metol.imaging.limits import check_pixels
 from metol.imaging.photo import Floats
 from metol.imaging.target import Place, writing_file
@@ -25,7 +25,7 @@ def read_pfm(path: Path) -> Floats:
             file.seek(header.end())
             values = np.fromfile(file, "<f4" if header[3] else ">f4", height * width)
     except OSError as error:
-        raise PhotoError(f"{path}: cannot be read: {error.strerror}") from error
+        raise PhotoError(f"{path}: cannot be read: {cause_of(error)}") from error
     if values.size < height * width:
         raise PhotoError(f"{path}: the file is cut short")
     return np.nan_to_num(values.reshape(height, width)[::-1].astype(np.float32), copy=False)

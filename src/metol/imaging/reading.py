@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metol.errors import MetolError, PhotoError
+from metol.errors import MetolError, PhotoError, cause_of
 from metol.imaging.colour.management import is_usable, to_srgb
 from metol.imaging.colour.profiles import adobe_rgb_profile
 from metol.imaging.containers import heif, png
@@ -73,7 +73,7 @@ def _head(path: Path) -> bytes:
     except FileNotFoundError:
         raise PhotoError(f"{path}: no such file") from None
     except OSError as error:
-        raise PhotoError(f"{path}: cannot be read: {error.strerror}") from error
+        raise PhotoError(f"{path}: cannot be read: {cause_of(error)}") from error
 
 
 def _format_of(head: bytes) -> str | None:

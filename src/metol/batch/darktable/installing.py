@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from metol.batch.darktable.launcher import LOG_NAME, POSIX_NAME, REPLIES_NAME, WINDOWS_NAME, launcher
-from metol.errors import MetolError
+from metol.errors import MetolError, cause_of
 from metol.files import PARTIAL_SUFFIX, atomic_write
 
 _MARK = b"-- Added by `metol darktable install`."
@@ -105,4 +105,4 @@ def _errors_named(config_folder: Path) -> Iterator[None]:
     except OSError as error:
         path = Path(error.filename or config_folder)
         place = path.parent if path.name.endswith(PARTIAL_SUFFIX) else path
-        raise MetolError(f"{place}: cannot be changed: {error.strerror}") from None
+        raise MetolError(f"{place}: cannot be changed: {cause_of(error)}") from None

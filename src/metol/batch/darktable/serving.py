@@ -12,7 +12,7 @@ from metol.batch.darktable.channel import PROTOCOL, Channel
 from metol.batch.darktable.edits import Edit, restore_edits
 from metol.batch.report import BatchProgress, Outcome, Tracker
 from metol.batch.run import denoise_files
-from metol.errors import Cancelled, MetolError, UsageError
+from metol.errors import Cancelled, MetolError, UsageError, cause_of
 from metol.files import cache_folder
 from metol.imaging.raw.detect import is_raw
 
@@ -100,7 +100,7 @@ def _export_folder() -> Iterator[Path]:
         parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(dir=parent))
     except OSError as error:
-        raise MetolError(f"{parent}: cannot hold darktable's exports: {error.strerror}") from None
+        raise MetolError(f"{parent}: cannot hold darktable's exports: {cause_of(error)}") from None
     with suppress(OSError):
         for other in parent.iterdir():
             if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from metol.errors import PhotoError
+from metol.errors import PhotoError, cause_of
 from metol.imaging.limits import MAX_PIXELS, check_pixels
 from metol.imaging.metadata import read_metadata, read_summary
 from metol.imaging.raw.dng_source import read_dng, sensor_directory, stored_size
@@ -56,4 +56,4 @@ def raw_content(path: Path) -> Iterator[bytes]:
     except Unreadable as reason:
         raise PhotoError(f"{path}: {reason}") from None
     except OSError as error:
-        raise PhotoError(f"{path}: {error.strerror or error}") from None
+        raise PhotoError(f"{path}: {cause_of(error)}") from None

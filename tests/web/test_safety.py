@@ -170,8 +170,10 @@ def test_an_upload_leaves_a_file_alone_that_arrives_meanwhile(client, shoot, tmp
             time.sleep(0.01)
         (shoot / "a.png").write_text("from the card")
 
-    assert "meanwhile" in client.put("api/upload", params={"name": "a.png"}, content=slowly()).json()["error"]
-    assert {path.name: path.read_text() for path in shoot.iterdir()} == {"a.png": "from the card"}
+    assert client.put("api/upload", params={"name": "a.png"}, content=slowly()).json()["name"] == "a_1.png"
+    assert names_in(shoot) == ["a.png", "a_1.png"]
+    assert (shoot / "a.png").read_text() == "from the card"
+    assert (shoot / "a_1.png").read_bytes() == (tmp_path / "a.png").read_bytes()
 
 
 def test_any_name_works(client, shoot):

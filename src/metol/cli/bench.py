@@ -17,7 +17,7 @@ import click
 from metol.cli.graphs import Graph, graph_options, input_option, read_feeds, refuse_overwriting, shape_option
 from metol.cli.options import json_option, number, provider_names
 from metol.cli.printing import echo_columns, echo_json, echo_line
-from metol.errors import RunError
+from metol.errors import RunError, cause_of
 from metol.files import atomic_write
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def _write_trace(path: Path, profiles: Mapping[str, Profile]) -> None:
         with atomic_write(path) as partial_file:
             partial_file.write_text(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}))
     except OSError as error:
-        raise RunError(f"{path}: cannot write: {error.strerror or error}") from error
+        raise RunError(f"{path}: cannot write: {cause_of(error)}") from error
 
 
 def _echo_rows(rows: Sequence[Mapping[str, Any]]) -> None:

@@ -18,7 +18,7 @@ from metol.cli.options import (
     threads_option,
 )
 from metol.cli.printing import echo_json, echo_note, echo_path
-from metol.errors import PhotoError, UsageError
+from metol.errors import PhotoError, UsageError, cause_of
 
 if TYPE_CHECKING:
     from metol.imaging.target import Target
@@ -145,7 +145,7 @@ def _make_folders(targets: "dict[str, Target]") -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise PhotoError(f"{path.parent}: cannot be made as a folder: {error.strerror}") from error
+            raise PhotoError(f"{path.parent}: cannot be made as a folder: {cause_of(error)}") from error
 
 
 def _masker(model: str | None, provider: str | None, threads: int | None) -> "Masker":

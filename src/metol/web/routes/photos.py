@@ -1,7 +1,6 @@
 """Browsing the folder, and adding photos to it."""
 
 import base64
-import os
 from pathlib import Path, PurePath
 
 from fastapi import APIRouter, Request, Response
@@ -10,9 +9,9 @@ from starlette.requests import ClientDisconnect
 
 from metol.batch.naming import Names
 from metol.errors import Cancelled, MetolError, PhotoError, UsageError
-from metol.files import atomic_write
 from metol.imaging.raw.detect import RAW_SUFFIXES, is_raw
 from metol.imaging.reading import photo_format
+from metol.imaging.target import writing_file
 from metol.web import guard
 from metol.web.answers import as_json
 from metol.web.folder import SUFFIXES
@@ -63,16 +62,11 @@ async def upload(studio: TheStudio, request: Request, name: str, folder: str = "
         raise UsageError(f"{name}: is not a plain file name")
     if PurePath(name).suffix.lower() not in SUFFIXES:
         raise UsageError(f"{name}: is not a photo or a raw, by its extension")
-    target = Names([], overwrite=False).take_free(studio.folder.locate(folder) / name).path
-    try:
-        with atomic_write(target) as partial:
-            await _receive(request, partial)
-            _require_photo(partial, name)
-            if os.path.lexists(target):
-                raise PhotoError(f"{target}: another file has taken this name meanwhile; add the photo again")
-    except OSError as error:
-        raise PhotoError(f"{target}: cannot be written: {error.strerror}") from None
-    return as_json({"id": studio.folder.id_of(target), "name": target.name})
+    target = Names([], overwrite=False).take_free(studio.folder.locate(folder) / name)
+    with writing_file(target) as partial:
+        await _receive(request, partial)
+        _require_photo(partial, name)
+    return as_json({"id": studio.folder.id_of(target.path), "name": target.path.name})
 
 
 async def _receive(request: Request, path: Path) -> None:

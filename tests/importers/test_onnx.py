@@ -5,11 +5,16 @@ from click.testing import CliRunner
 
 from metol import ModelError
 from metol.cli.app import main
+from metol.graph.layers.recognition import recognise
 from metol.importers.loading import load_model
 from tests.graph.models import content, normal, operators, parse, run
 
 ADDER = "g (float[2,3] x) => (float[2,3] y) { y = Add(x, w) }"
 WEIGHTS = normal(2, 3)
+
+
+def garbled(node):
+    return content(f"g (float[1, 1, 2] x) => (y) {{ {node} }}").replace(b"TEXT", b"T\xffXT")
 
 
 def nameless_output():
@@ -28,6 +33,8 @@ def nameless_output():
         (content("g () => () { }"), "no outputs"),
         (content(ADDER), r"\(Add\) reads 'w', which nothing produces"),
         (content("g (float[2] x) => (z) { y = Neg(x) }"), "nothing produces the output 'z'"),
+        (garbled('y = Conv<auto_pad = "TEXT">(x, x)'), "needs text for attribute 'auto_pad'"),
+        (garbled('y = Constant<value_string = "TEXT">()'), "needs one value"),
         (nameless_output(), "nothing produces the output ''"),
         (content("g (float[2] x) => (y) { y = Neg(x) y = Abs(x) }"), "writes 'y'"),
         (content("g (float[2] x) => (y) { y = Neg(a) [loop] a = Add(x, a) }"), "cycle through node 'loop'"),
@@ -117,6 +124,14 @@ def test_sparse_initializers(indices):
 def test_bad_sparse_initializers(indices, shape, message):
     with pytest.raises(ModelError, match=f"'w'.*{message}"):
         load_model(sparse_adder(indices, shape))
+
+
+def test_an_axis_may_be_a_scalar():
+    text = "g (float[1, 2, 3, 4] x) => (y) { s = Mul(x, x) y = ReduceMean(s, axis) }"
+    image = np.arange(24, dtype=np.float32).reshape(1, 2, 3, 4)
+    model = load_model(content(text, axis=np.array(1, np.int64)))
+    np.testing.assert_allclose(run(model, x=image)[0], np.square(image).mean(axis=1, keepdims=True))
+    assert sum(len(match.nodes) for match in recognise(model.graph)) == 2
 
 
 def save_with_external_data(folder, location):

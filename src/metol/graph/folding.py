@@ -17,6 +17,8 @@ from metol.graph.values import (
     subgraphs,
 )
 
+_TAKE_AXES = ("Reduce", "Squeeze", "Unsqueeze")
+
 
 def infer_and_fold(model: ir.Model, *, shapes_are_final: bool) -> None:
     """Infer every shape, and replace what is constant by initializers. The graph must be sorted.
@@ -43,8 +45,7 @@ class _Sweep:
                 continue
             if not self._shapes_are_final and (operator := operator_of(node)):
                 validate_custom(node, operator)
-            if is_standard(node, "Range"):
-                _make_bounds_scalars(node, graph)
+            _mend_ranks(node, graph)
             for body in subgraphs(node):
                 self._visit_body(body)
             try:
@@ -99,12 +100,20 @@ class _Sweep:
         remove_node(node)
 
 
-def _make_bounds_scalars(node: ir.Node, graph: ir.Graph) -> None:
-    """ONNX Runtime takes a vector of one as a bound while it runs, but refuses it as a constant."""
-    for index, value in enumerate(node.inputs):
-        if (bound := constant_of(value)) is not None and bound.shape == (1,):
-            scalar = add_constant(graph, f"{node.outputs[0].name}/bound{index}", bound.reshape(()))
-            node.replace_input_with(index, scalar)
+def _mend_ranks(node: ir.Node, graph: ir.Graph) -> None:
+    """Exporters mix up scalars and vectors of one, which ONNX Runtime and our passes do not always forgive."""
+    if is_standard(node, "Range"):
+        for bound in range(len(node.inputs)):
+            _reshape_number(node, bound, (), graph)
+    elif node.domain == "" and node.op_type.startswith(_TAKE_AXES) and len(node.inputs) > 1:
+        _reshape_number(node, 1, (1,), graph)
+
+
+def _reshape_number(node: ir.Node, index: int, shape: tuple[int, ...], graph: ir.Graph) -> None:
+    array = constant_of(node.inputs[index])
+    if array is not None and array.size == 1 and array.shape != shape:
+        name = f"{node.outputs[0].name}/input{index}"
+        node.replace_input_with(index, add_constant(graph, name, array.reshape(shape)))
 
 
 def _substitute(old: ir.Value, new: ir.Value, node: ir.Node, graph: ir.Graph) -> None:

@@ -127,7 +127,7 @@ def _tensor_of(constant: ir.Node) -> ir.TensorProtocol:
                     return ir.Tensor(np.array(attribute.value, np.int64))
                 case ir.AttributeType.FLOAT | ir.AttributeType.FLOATS:
                     return ir.Tensor(np.array(attribute.value, np.float32))
-                case ir.AttributeType.STRING | ir.AttributeType.STRINGS:
+                case ir.AttributeType.STRING | ir.AttributeType.STRINGS if not isinstance(attribute.value, bytes):
                     return ir.StringTensor(np.char.encode(np.array(attribute.value, str), "utf-8"))
     raise ModelError(f"{describe(constant)} needs one value and one output")
 

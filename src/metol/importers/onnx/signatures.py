@@ -39,6 +39,8 @@ def _fault(node: ir.Node, signature: _Signature) -> str | None:
     for name, attribute in node.attributes.items():
         if (expected := signature.attribute_types.get(name, attribute.type)) != attribute.type:
             return f"needs {expected.name} for attribute {name!r}, not {attribute.type.name}"
+        if not node.domain and isinstance(attribute.value, bytes):
+            return f"needs text for attribute {name!r}"
     missing = signature.required_attributes.difference(node.attributes)
     return f"lacks attribute {min(missing)!r}" if missing else None
 

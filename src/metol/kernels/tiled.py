@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _BLOCK_BYTES = 128 << 10
 _CACHED_WEIGHT_BYTES = 600 << 10
+# With fewer in a plane, working out the addresses takes longer than prefetching saves.
+_PRODUCTS_FOR_PREFETCH = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,8 +163,9 @@ class Tiled(Weighted):
         turns = planes_per_row * panels
         with call.loop(0, self.planes) as plane, call.loop(0, panels) as panel, call.loop(0, groups) as group:
             turn = (plane % planes_per_row * panels + panel) * groups + group
-            with call.loop(turn * pixels // turns, (turn + 1) * pixels // turns) as index:
-                prefetch(index, plane // planes_per_row)
+            if depth * panels * vectors >= _PRODUCTS_FOR_PREFETCH:
+                with call.loop(turn * pixels // turns, (turn + 1) * pixels // turns) as index:
+                    prefetch(index, plane // planes_per_row)
             weights = call.weights + (plane * panels + panel) * (panel_width * depth)
             # The first few groups each prefetch their part of the next panel.
             upcoming = weights + (group.at_most(vectors - 1) + vectors) * (depth * call.lanes)

@@ -23,14 +23,10 @@ import metol
 from benchmarks import networks, peers
 from benchmarks.measure import interleaved, metol_command, run_measured
 from benchmarks.photos import noisy_scene, write_jpeg
+from metol.runtime.agreement import signal_to_error
 
 PHOTO_HEIGHT, PHOTO_WIDTH = 4000, 6000
 DARKTABLE_TILE, DARKTABLE_OVERLAP = 768, 64
-
-
-def decibels(result, expected):
-    expected = np.asarray(expected, np.float64)
-    return 10 * np.log10(np.sum(expected**2) / np.sum((result - expected) ** 2))
 
 
 def native(model, feeds, threads):
@@ -53,7 +49,7 @@ def basics(options):
     }
     for name, (model, feeds) in cases.items():
         ours, theirs = native(model, feeds, options.threads), peers.onnxruntime(model, feeds, options.threads)
-        agreement = decibels(ours(), theirs())
+        agreement = signal_to_error(ours(), theirs())
         ours, theirs = interleaved({"native": ours, "cpu": theirs}, options.rounds, warm_up=False).values()
         print(
             f"{name}: {theirs / ours:.2f}× ONNX Runtime ({ours:.3f} s, {theirs:.3f} s), agreeing to {agreement:.0f} dB"
@@ -80,7 +76,7 @@ def tiles(options):
         expected = results.pop("ONNX Runtime")
         print(f"{name}, {tile.shape[2]}²: Metol {seconds['Metol']:.3f} s")
         for peer, taken in seconds.items():
-            agreement = f"{decibels(results[peer], expected):.0f} dB" if peer in results else "the reference"
+            agreement = f"{signal_to_error(results[peer], expected):.0f} dB" if peer in results else "the reference"
             print(f"  {peer}: {taken / seconds['Metol']:.2f}× as long, {agreement}", flush=True)
     ratios = {name: {peer: taken / row["Metol"] for peer, taken in row.items()} for name, row in table.items()}
     against_reference = [row["ONNX Runtime"] for row in ratios.values()]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metol.kernels.kernel import Kernel, Weighted
-from metol.kernels.product import Block, as_panels
+from metol.kernels.product import Block, Blocking
 
 if TYPE_CHECKING:
     from metol.kernels.call import Call
@@ -53,12 +53,11 @@ class Direct(Windowed, Weighted):
     is_narrow: bool = False
 
     def pack(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        panel_width = self._register_block[1] * self.target.lanes
         if self.enlargement > 1:
-            return as_panels(weights.transpose(2, 3, 1, 0).reshape(-1, self.depth, self.channels), panel_width)
+            return self._blocking.pack(weights.transpose(2, 3, 1, 0).reshape(-1, self.depth, self.channels))
         ends = np.cumsum([source.channels for source in self.sources])
         parts = [part.transpose(2, 3, 1, 0).reshape(-1, self.channels) for part in np.split(weights, ends[:-1], 1)]
-        return as_panels(np.concatenate(parts)[None], panel_width)
+        return self._blocking.pack(np.concatenate(parts)[None])
 
     @property
     def is_per_pixel(self) -> bool:
@@ -74,7 +73,7 @@ class Direct(Windowed, Weighted):
 
     @property
     def block_width(self) -> int:
-        return self._register_block[0] * self.enlargement
+        return self._blocking.pixels * self.enlargement
 
     @property
     def fewest_pixels(self) -> int:
@@ -89,11 +88,11 @@ class Direct(Windowed, Weighted):
         return max(cached, super().task_count(rows, width, source_width, threads))
 
     @property
-    def _register_block(self) -> tuple[int, int]:
-        pixels, vectors = self.target.register_block(self.channels)
+    def _blocking(self) -> Blocking:
+        usual = Blocking.choose(self.target, self.channels, [source.channels for source in self.sources])
         # Narrow images are mostly a power of two wide, and other blocks would overhang by much of that.
-        even = 1 << pixels.bit_length() - 1
-        return even if self.is_narrow and even * vectors >= _FEWEST_SUMS else pixels, vectors
+        even = 1 << usual.pixels.bit_length() - 1
+        return replace(usual, pixels=even) if self.is_narrow and even * usual.vectors >= _FEWEST_SUMS else usual
 
     @property
     def _prefetches_weights(self) -> bool:
@@ -104,10 +103,10 @@ class Direct(Windowed, Weighted):
         return self.size[0] * self.size[1]
 
     def emit(self, call: Call) -> None:
-        pixels, vectors = self._register_block
+        pixels, vectors = self._blocking.pixels, self._blocking.vectors
         padded_channels = self.target.padded(self.channels)
         factor = self.enlargement
-        panel_width, panel_depth = vectors * call.lanes, self._taps * self.depth
+        panel_width, panel_depth = self._blocking.panel_width, self._taps * self.depth
         with call.loop(0, factor**2) as phase, call.loop(0, padded_channels, panel_width) as channel:
             panel = call.weights + (phase * padded_channels + channel) * panel_depth
             blocks_done = call.variable(call.integer(0))
@@ -137,16 +136,15 @@ class Direct(Windowed, Weighted):
             if call.images[1 + index].is_scratch:
                 continue
             start = call.source_row(index, top) + left * source.stride
-            for pixel in range(self._register_block[0]):
+            for pixel in range(self._blocking.pixels):
                 floats = min(source.channels, _MOST_PREFETCHED_FLOATS)
                 (start + pixel * self.strides[1] * source.stride).prefetch(floats, first_level=True)
 
     def _sum_window(self, call: Call, y: Int, x: Int, weights: Floats, upcoming: Floats | None) -> Block:
-        pixels, vectors = self._register_block
-        block = Block(call, pixels, vectors)
+        block = Block(call, self._blocking)
         top, left = self.corner(y, x)
         for index, source in enumerate(self.sources):
-            tap_floats = source.channels * vectors * call.lanes
+            tap_floats = source.channels * self._blocking.panel_width
             # Where a row of the window is one run of memory, it is one long loop.
             is_run = source.channels == source.stride and self.dilations[1] == 1
             columns, depth = (1, source.channels * self.size[1]) if is_run else (self.size[1], source.channels)

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import cmath
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.kernels.product import as_panels
+from metol.kernels.product import Blocking
 from metol.kernels.tiled import Tiled
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Fourier(Tiled):
         taps = np.pad(taps, ((0, 0), (0, 0), (0, 0), (0, -self.channels % self.target.lanes)))
         spectra = np.fft.rfft2(taps, (SIDE, SIDE), (0, 1)).conj().reshape(self.planes, self.depth, -1) / SIDE**2
         matrices = np.block([[spectra.real, spectra.imag], [-spectra.imag, spectra.real]])
-        return as_panels(matrices.astype(np.float32), self.register_block[1] * self.target.lanes)
+        return self.blocking.pack(matrices.astype(np.float32))
 
     @property
     def side(self) -> int:
@@ -87,13 +87,13 @@ class Fourier(Tiled):
         return 2 * self.depth, 2 * self.target.padded(self.channels)
 
     @property
-    def register_block(self) -> tuple[int, int]:
-        pixels, vectors = super().register_block
-        return min(pixels, _BLOCK_TILES), vectors
+    def blocking(self) -> Blocking:
+        usual = super().blocking
+        return replace(usual, pixels=min(usual.pixels, _BLOCK_TILES))
 
     @property
     def tiles_per_fetch(self) -> int:
-        return self.register_block[0]
+        return self.blocking.pixels
 
     def transform_tile(self, call: Call, y: Int, x: Int, planes: Floats) -> None:
         (source,), floats = self.sources, self.input_floats

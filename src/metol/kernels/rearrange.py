@@ -9,10 +9,11 @@ from metol.kernels.kernel import Kernel
 
 if TYPE_CHECKING:
     from metol.kernels.call import Call
-    from metol.kernels.values import Vector
+    from metol.kernels.values import Floats, Int, Vector
 
 # More channels than this at once, each in its own plane, would evict each other from the first-level cache.
 _PLANES_AT_ONCE = 8
+_LONGEST_SPLIT_PIXEL = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +66,8 @@ class Transfer(Kernel):
         rest = self.channels % _PLANES_AT_ONCE
         with call.spans() as (y, left, right):
             source, output = call.source_row(0, y), call.output_row(y)
+            if not self.is_import and self.sources[0].stride <= _LONGEST_SPLIT_PIXEL:
+                left = self._export_vectors(call, source, output, left, right)
             for start, stop, count in (
                 (0, self.channels - rest, _PLANES_AT_ONCE),
                 (self.channels - rest, self.channels, rest),
@@ -75,6 +78,17 @@ class Transfer(Kernel):
                     for channel in (first + index for index in range(count)):
                         value = (source + channel * reading[1] + x * reading[0]).load(1)
                         (output + channel * writing[1] + x * writing[0]).store(value)
+
+    def _export_vectors(self, call: Call, source: Floats, output: Floats, left: Int, right: Int) -> Int:
+        """Into planes, short pixels go a vector at a time. Returns the first column that is still to do."""
+        stride, is_planar = self.sources[0].stride, call.extras.integer(0).equals(call.integer(1))
+        end: Int = is_planar.choose(right - (right - left) % call.lanes, left)
+        with call.loop(left, end, call.lanes) as x:
+            pixels = (source + x * stride).load(call.lanes * stride)
+            for channel in range(self.channels):
+                plane = pixels.pick(range(channel, pixels.lanes, stride))
+                (output + call.extras.integer(1) * channel + x).store(plane)
+        return end
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -114,7 +114,5 @@ class ChannelMean(_Mean):
                     total.value += self.summand(pixel + (self.depth - rest)).pick(
                         [*range(rest), *[lanes] * (lanes - rest)]
                     )
-                folded = total.value
-                for level in range(lanes.bit_length() - 1):
-                    folded += folded.pick([lane ^ (1 << level) for lane in range(lanes)])
-                call.finish_results([(call.pixel(output_row, x), folded * (1 / self.depth))], call.integer(0))
+                mean = total.value.summed_in_runs(lanes) * (1 / self.depth)
+                call.finish_results([(call.pixel(output_row, x), mean)], call.integer(0))

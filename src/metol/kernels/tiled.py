@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from metol.kernels.kernel import Weighted
-from metol.kernels.product import Block
+from metol.kernels.product import Block, Blocking
 from metol.kernels.target import LINE_FLOATS
 
 if TYPE_CHECKING:
@@ -59,8 +59,9 @@ class Tiled(Weighted):
         """Turn the products, `output_floats` apart, into results."""
 
     @property
-    def register_block(self) -> tuple[int, int]:
-        return self.target.register_block(self.plane_shape[1])
+    def blocking(self) -> Blocking:
+        depth, channels = self.plane_shape
+        return Blocking.choose(self.target, channels, [depth])
 
     @property
     def row_step(self) -> int:
@@ -92,7 +93,7 @@ class Tiled(Weighted):
 
     def task_count(self, rows: int, width: int, source_width: int, threads: int) -> int:
         tiles = -(-rows // self.tile) * -(-width // self.tile)
-        groups = -(-tiles // self.register_block[0])
+        groups = -(-tiles // self.blocking.pixels)
         blocks = -(-tiles // self._block_tiles)
         return min(groups, -(-blocks // threads) * threads)
 
@@ -118,13 +119,13 @@ class Tiled(Weighted):
 
     @property
     def _block_tiles(self) -> int:
-        tiles, group = max(1, _BLOCK_BYTES // (4 * self._tile_floats)), self.register_block[0]
+        tiles, group = max(1, _BLOCK_BYTES // (4 * self._tile_floats)), self.blocking.pixels
         if 4 * self.planes * self.plane_shape[0] * self.output_floats > _CACHED_WEIGHT_BYTES:
             tiles = max(tiles, self.tiles_per_fetch)
         return -(-tiles // group) * group
 
     def emit(self, call: Call) -> None:
-        group, (left, across) = self.register_block[0], call.strip()
+        group, (left, across) = self.blocking.pixels, call.strip()
         total = across * (call.bottom - call.top).ceil_divide(self.tile)
         first_group, last_group = call.share(total.ceil_divide(group))
         first = first_group * group
@@ -157,8 +158,8 @@ class Tiled(Weighted):
 
     def _multiply(self, call: Call, groups: Int, prefetch: Callable[[Int, Int], None]) -> None:
         """The products leave memory idle, so `prefetch(tile, row)` is called for every row, evenly among them."""
-        (pixels, vectors), depth = self.register_block, self.plane_shape[0]
-        panel_width, planes_per_row = vectors * call.lanes, self.planes // self.side
+        pixels, vectors, depth = self.blocking.pixels, self.blocking.vectors, self.plane_shape[0]
+        panel_width, planes_per_row = self.blocking.panel_width, self.planes // self.side
         panels = self.output_floats // panel_width
         turns = planes_per_row * panels
         with call.loop(0, self.planes) as plane, call.loop(0, panels) as panel, call.loop(0, groups) as group:
@@ -169,7 +170,7 @@ class Tiled(Weighted):
             weights = call.weights + (plane * panels + panel) * (panel_width * depth)
             # The first few groups each prefetch their part of the next panel.
             upcoming = weights + (group.at_most(vectors - 1) + vectors) * (depth * call.lanes)
-            tiles, block = call.scratch + group * (pixels * self._tile_floats), Block(call, pixels, vectors)
+            tiles, block = call.scratch + group * (pixels * self._tile_floats), Block(call, self.blocking)
             inputs = tiles + (plane * self.input_floats + self._input_start)
             block.accumulate(inputs, self._tile_floats, depth, weights, upcoming)
             products = tiles + (plane * self.output_floats + panel * panel_width)

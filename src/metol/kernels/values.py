@@ -142,6 +142,13 @@ class Vector(Value):
         mask = ir.VectorType(INT32, len(lanes))(list(lanes))
         return Vector(self.builder, self.builder.shuffle_vector(self.raw, self.lift(0.0), mask))
 
+    def summed_in_runs(self, length: int) -> Vector:
+        """Each lane becomes the sum of its run of `length` lanes, a power of two."""
+        total = self
+        for level in range(length.bit_length() - 1):
+            total += total.pick([lane ^ (1 << level) for lane in range(self.lanes)])
+        return total
+
     def bits_shifted_left(self, places: int) -> Vector:
         integers = ir.VectorType(INT32, self.lanes)
         shifted = self.builder.shl(self.builder.bitcast(self.raw, integers), integers([places] * self.lanes))
@@ -161,7 +168,10 @@ class Floats(Value):
     def load(self, lanes: int) -> Vector:
         return Vector(self.builder, self.builder.load(self.raw, align=4, typ=ir.VectorType(FLOAT, lanes)))
 
-    def broadcast(self, lanes: int) -> Vector:
+    def broadcast(self, lanes: int, count: int = 1) -> Vector:
+        """A vector that repeats the first `count` values."""
+        if count > 1:
+            return self.load(count).pick([lane % count for lane in range(lanes)])
         return Vector.splat(self.builder, self.builder.load(self.raw, align=4, typ=FLOAT), lanes)
 
     def store(self, vector: Vector, lanes: int | None = None) -> None:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.kernels.product import as_panels
 from metol.kernels.tiled import Tiled
 from metol.kernels.winograd_matrices import transform_input, transform_output, weight_matrix
 
@@ -27,7 +26,7 @@ class Winograd(Tiled):
         planes = np.empty((self.planes, taps.shape[1]), np.float32)
         for plane, mix in zip(planes, np.kron(matrix, matrix), strict=True):
             plane[:] = np.einsum("t,tw->w", mix, taps)  # BLAS would start threads that spin beside ours.
-        return as_panels(planes.reshape(self.planes, *self.plane_shape), self.register_block[1] * self.target.lanes)
+        return self.blocking.pack(planes.reshape(self.planes, *self.plane_shape))
 
     @property
     def side(self) -> int:

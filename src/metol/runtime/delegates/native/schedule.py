@@ -16,7 +16,7 @@ from metol.runtime.delegates.native.program import Program, Size, Step
 
 # What a thread reads or writes in one command. Less spends the time on synchronising, more falls out of cache.
 _LEAST_BAND_BYTES = 256 << 10
-_MOST_BAND_BYTES = 768 << 10
+_MOST_BAND_BYTES = 2 << 20
 # Shifting a layer's tiles adds a row of them, which pays only on an image this large.
 _SHIFTED_HEIGHT, _SHIFTED_ROW_FLOATS = 192, 1 << 15
 
@@ -130,13 +130,13 @@ class _Planner:
         return sorted(needs, key=lambda need: -need.image)
 
     def _band_limits(self, index: int, step: Step) -> tuple[int, int]:
-        (height, width), (source_height, source_width), kernel = (
-            self._sizes[index],
-            self._read_sizes[index],
-            step.kernel,
-        )
+        (height, width), (source_height, source_width) = self._sizes[index], self._read_sizes[index]
+        kernel = step.kernel
         row_bytes = 4 * max(width * kernel.stride, source_width * kernel.depth * source_height // height)
-        least = max(1, self._threads * kernel.fewest_pixels // width, self._threads * _LEAST_BAND_BYTES // row_bytes)
+        # Each command fetches the weights again, usually from main memory.
+        weight_bytes = sum(part.weights.nbytes for part in (step, *step.stages) if part.weights is not None)
+        least_bytes = max(_LEAST_BAND_BYTES, min(2 * weight_bytes, _MOST_BAND_BYTES))
+        least = max(1, self._threads * kernel.fewest_pixels // width, self._threads * least_bytes // row_bytes)
         return least, max(2 * least, self._threads * _MOST_BAND_BYTES // row_bytes)
 
     def _first_rows(self) -> list[int]:

@@ -1,6 +1,6 @@
 """Scores of the built-in models, through the product, each beside its target.
 
-python -m benchmarks.model_quality [denoise] [upscale] [bayer] [xtrans] [mosaics] [faults]
+python -m benchmarks.model_quality [denoise] [upscale] [bayer] [xtrans] [mosaics] [sharp] [faults]
 """
 
 import argparse
@@ -93,9 +93,8 @@ def xtrans():
         yield Score(f"X-Trans ISO {iso}, denoised", row["metol"], simulated_raws()[iso]["metol"] - 1.5)
 
 
-PARTS = {
-    part.__name__: part for part in (denoise, upscale, bayer, xtrans, sensor_quality.mosaics, sensor_quality.faults)
-}
+SENSOR_PARTS = sensor_quality.mosaics, sensor_quality.sharp, sensor_quality.faults
+PARTS = {part.__name__: part for part in (denoise, upscale, bayer, xtrans, *SENSOR_PARTS)}
 
 
 def main():

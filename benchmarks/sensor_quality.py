@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from PIL import Image
 
 from benchmarks.measure import DATA
 from benchmarks.scores import Score, psnr
@@ -17,12 +18,13 @@ GREY = np.array([0.5, 1, 0.625])
 ADDED_NOISE = {"light": (6e-4, 2e-3, 0), "medium, rows": (2.5e-3, 5e-3, 1.5e-3), "heavy, rows": (1e-2, 2e-2, 5e-3)}
 ISO_25600 = (5e-3, 1e-2, 0)
 ISO_6400 = (1.2e-3, 3e-3, 0)
+ISO_100 = (2e-5, 2e-4, 0)
 
 
 def shoot(light, noise):
     random = np.random.default_rng(0)
-    gain, read, row = noise
-    frame = random.poisson(light / gain) * gain + random.normal(0, read, light.shape)
+    shot, read, row = noise
+    frame = random.poisson(light / shot) * shot + random.normal(0, read, light.shape)
     return np.minimum(frame + random.normal(0, row, (len(light), 1)), 1)
 
 
@@ -43,8 +45,14 @@ def site_colours(pattern, shape):
     return pattern[rows % len(pattern), columns % len(pattern)]
 
 
+def gain(clean, noisy, result, balance):
+    """The rise in PSNR, after white balance and gamma."""
+    truth, before, after = ((version * balance).clip(0, 1) ** (1 / 2.2) for version in (clean, noisy, result))
+    return psnr(after, truth, 1) - psnr(before, truth, 1)
+
+
 def mosaics():
-    """Gain on the middle of each real raw, after white balance and gamma. Its own faint noise counts as signal."""
+    """Gain on the middle of each real raw. Its own faint noise counts as signal."""
     with RawDenoiser() as denoiser:
         for path in sorted((DATA / "raw").iterdir()):
             raw = read_raw(path)
@@ -53,17 +61,37 @@ def mosaics():
             balance = raw.colour.balance()[site_colours(raw.pattern, clean.shape)]
             for name, noise in ADDED_NOISE.items():
                 noisy = shoot(clean, noise)
-                versions = clean, noisy, denoised(denoiser, raw, noisy, raw.pattern)
-                truth, before, after = ((version * balance).clip(0, 1) ** (1 / 2.2) for version in versions)
-                yield Score(f"{path.name}, {name}: gain", psnr(after, truth, 1) - psnr(before, truth, 1))
+                result = denoised(denoiser, raw, noisy, raw.pattern)
+                yield Score(f"{path.name}, {name}: gain", gain(clean, noisy, result, balance))
+
+
+def patterns():
+    for name, rows in PATTERNS.items():
+        yield name, np.array([["RGB".index(colour) for colour in row] for row in rows], np.uint8)
+
+
+def sharp():
+    """Gain at base ISO on photos that are not enlarged, and so hold finer detail than a lens passes."""
+    camera = read_raw(DATA / "raw/colorchart.dng")
+    photos = [np.asarray(Image.open(path).convert("RGB")) for path in sorted(DATA.glob("images/cid22-check/*.png"))]
+    with RawDenoiser() as denoiser:
+        for name, pattern in patterns():
+            gains = []
+            for photo in photos:
+                colours = site_colours(pattern, photo.shape[:2])
+                white = 0.8 * GREY[colours]
+                clean = (np.take_along_axis(photo, colours[..., None], axis=2)[..., 0] / 255) ** 2.2 * white
+                noisy = shoot(clean, ISO_100)
+                gains.append(gain(clean, noisy, denoised(denoiser, camera, noisy, pattern), 1 / white))
+            yield Score(f"{name}, sharp photos at ISO 100: mean gain", np.mean(gains))
+            yield Score(f"{name}, sharp photos at ISO 100: worst gain", min(gains))
 
 
 def faults():
     """Flat grey fields, on which each fault can be measured alone."""
     camera = read_raw(DATA / "raw/colorchart.dng")
     with RawDenoiser() as denoiser:
-        for name, rows in PATTERNS.items():
-            pattern = np.array([["RGB".index(colour) for colour in row] for row in rows], np.uint8)
+        for name, pattern in patterns():
             colours = site_colours(pattern, (576, 576))
             for measure in (shadow_means, row_noise, hot_pixels, highlights):
                 for score in measure(colours, lambda frame, cell=pattern: denoised(denoiser, camera, frame, cell)):
@@ -71,6 +99,8 @@ def faults():
 
 
 def shadow_means(colours, denoise):
+    # The darkest mean is 14 counts under noise of 140, so on a small field chance alone moves it by 2%.
+    colours = np.tile(colours, (2, 2))
     for level in (0.002, 0.005, 0.02):
         noisy = shoot(level * GREY[colours], ISO_25600)
         result = denoise(noisy)

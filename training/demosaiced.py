@@ -19,7 +19,11 @@ BAYER = np.array([[0, 1], [1, 2]])
 SCENES_PER_SIDE = 5
 # Near its edge, a scene's demosaic is coloured by the next one on the sheet.
 RIM = 4
-WHITE = 16383
+WHITE = 65535
+# A usual black level, and two as high as those with which Metol hands X-Trans to LibRaw.
+BLACKS = (8192, 19456, 22528)
+# A measured value counts for more than one that the demosaic guessed. A pixel's three weights average 1.
+MEASURED_WEIGHT, GUESSED_WEIGHT = 2.2, 0.4
 XYZ_TO_CAMERA = [11434, -4948, -1210, -3746, 12042, 1903, -666, 1479, 5235]
 
 
@@ -63,29 +67,36 @@ def demosaiced_sheet(scenes: Scenes, cell: np.ndarray, algorithm: int) -> Iterat
     colours = torch.from_numpy(np.tile(cell, (side // len(cell),) * 2))
     mask = (colours == torch.arange(3)[:, None, None]).float()
     shots = [sensor.photograph(scenes, mask) for _ in range(count**2)]
-    sheet = torch.cat([shot.source for shot in shots]).view(count, count, side, side).transpose(1, 2)
-    black = int(scenes.random.choice([1024, 2048, 3072]))
-    rgb = libraw_demosaic(sheet.reshape(count * side, -1), cell, black, algorithm)
-    results = rgb.reshape(3, count, side, count, side).permute(1, 3, 0, 2, 4).flatten(0, 1)
-    inner = np.s_[:, RIM:-RIM, RIM:-RIM]
-    for shot, result in zip(shots, results, strict=True):
-        yield Pair(result[inner], shot.target[inner], shot.white)
+    black = int(scenes.random.choice(BLACKS))
+    inner = np.s_[..., RIM:-RIM, RIM:-RIM]
+
+    def together(mosaics: list[torch.Tensor]) -> torch.Tensor:
+        sheet = torch.cat(mosaics).view(count, count, side, side).transpose(1, 2)
+        rgb = libraw_demosaic(sheet.reshape(count * side, -1), cell, black, algorithm)
+        return rgb.reshape(3, count, side, count, side).permute(1, 3, 0, 2, 4).flatten(0, 1)[inner]
+
+    sources, targets = together([shot.source for shot in shots]), together([shot.target for shot in shots])
+    weight = torch.where(mask[inner] > 0, MEASURED_WEIGHT, GUESSED_WEIGHT)
+    for shot, source, target in zip(shots, sources, targets, strict=True):
+        yield Pair(source, target, shot.white, weight)
 
 
 def full_colour(scenes: Scenes) -> Pair:
     """Photograph a scene with all three colours at every site, as in small raws and pixel shift."""
-    scene, white = sensor.expose(scenes)
-    camera = sensor.Sensor.draw(scenes.random, float(white[1]))
+    scene, white, camera = sensor.set_up(scenes)
     frames = np.stack([camera.capture(plane, scenes.random) for plane in scene.numpy()])
-    return Pair(torch.from_numpy(frames), scene.clamp(max=1), white)
+    return Pair(torch.from_numpy(frames), scene.clamp(max=1), white, torch.ones_like(scene))
 
 
 def simulate(scenes: Scenes) -> Iterator[Pair]:
-    """Yield noisy linear RGB with the clean scene, so that the network also mends the demosaic."""
+    """Yield noisy linear RGB, with the same demosaic of the clean mosaic.
+
+    A network that was given the scene itself would mend the demosaic too, and soften clean raws to do so.
+    """
     random = scenes.random
     while True:
         # For X-Trans, algorithm 2 is Markesteijn's with one pass, and 3 has three passes.
-        for algorithm in (2, 2, int(random.choice([2, 3]))):
+        for algorithm in (2, 2, 2, int(random.choice([2, 2, 3]))):
             yield from demosaiced_sheet(scenes, XTRANS, algorithm)
         yield from demosaiced_sheet(scenes, BAYER, int(random.choice([2, 3, 4])))
         yield from (full_colour(scenes) for _ in range(6))

@@ -2,8 +2,10 @@
 
 import torch
 
-from training.optics import LUMA
+from training.optics import luma
 from training.pairs import Pair
+
+RAW_FLOOR = 2e-6
 
 
 def mean_square(error: torch.Tensor) -> torch.Tensor:
@@ -15,7 +17,7 @@ def denoise_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
     """Weigh weak and strong noise alike, and charge extra for leaving a photo worse than it came."""
     before, after = mean_square(batch.source - batch.target), mean_square(output - batch.target)
     # The floor stops flat and clean crops from dominating.
-    floor = 0.1 * before + (1.3 / 255) ** 2
+    floor = 0.1 * before + (1.8 / 255) ** 2
     harm = (after - before).relu() / (8 / 255) ** 2
     return ((after + floor).log() + harm).mean()
 
@@ -27,14 +29,24 @@ def raw_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
     Comparing values after gamma instead would make the network darken noisy shadows.
     """
     slope = 0.45 * (output.detach().clamp(min=0) / batch.white + 0.004) ** -0.55 / batch.white
+    slope *= batch.weight.sqrt()
     before, after = (mean_square((image - batch.target) * slope) for image in (batch.source, output))
-    score = (after + 0.01 * before + 5e-6).log()
+    score = (after + 0.01 * before + RAW_FLOOR).log()
     # Softening a sharp, nearly clean raw costs extra.
-    harm = (score - (1.01 * before + 5e-6).log()).relu()
+    harm = (score - (1.01 * before + RAW_FLOOR).log()).relu()
     return (score + harm).mean()
 
 
 def upscale_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
     """Count brightness for more than colour, as the eye does."""
     error = output - batch.target
-    return (mean_square((error * LUMA).sum(1, keepdim=True)) + 0.25 * mean_square(error) + 1e-4).log().mean()
+    return (mean_square(luma(error)) + 0.25 * mean_square(error) + 1e-4).log().mean()
+
+
+def flat_loss(network: torch.nn.Module, side: int, seed: int) -> torch.Tensor:
+    """Charge for any change to a flat colour. Zero padding shows at its rim, which counts for little in a photo."""
+    colour = torch.rand(1, 3, 1, 1, generator=torch.Generator().manual_seed(seed))
+    colour = (colour * 1.4 - 0.2).clamp(0, 1)
+    levels = (network(colour.expand(-1, -1, side, side)) - colour) * 255
+    # The fourth power singles out the few worst pixels.
+    return 0.03 * (levels.pow(4).mean() / 0.1).log1p()

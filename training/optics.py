@@ -13,6 +13,11 @@ from training.scenes import to_picture, to_tensor
 LUMA = torch.tensor([0.299, 0.587, 0.114])[:, None, None]
 
 
+def luma(planes: torch.Tensor) -> torch.Tensor:
+    """Return the brightness of RGB planes, or of a batch of them, as one plane."""
+    return (planes * LUMA).sum(-3, keepdim=True)
+
+
 def blur(planes: torch.Tensor, sigma: float) -> torch.Tensor:
     """Apply a Gaussian blur to a square image, without darkening its edges."""
     positions = torch.arange(planes.shape[-1])
@@ -25,6 +30,8 @@ def blur(planes: torch.Tensor, sigma: float) -> torch.Tensor:
 
 def stretch(planes: torch.Tensor, zoom: float) -> torch.Tensor:
     """Enlarge a square image about its corner, and cut it back to its size."""
+    if zoom == 1:
+        return planes
     side = planes.shape[-1]
     size = math.ceil(side * zoom)
     return functional.interpolate(planes[None], size, mode="bicubic")[0, :, :side, :side]

@@ -20,6 +20,8 @@ class Pair(NamedTuple):
     target: torch.Tensor
     white: torch.Tensor = torch.ones(1, 1, 1)
     """What a white surface reads in each channel, so that a loss can judge as a viewer would."""
+    weight: torch.Tensor = torch.ones(1, 1, 1)
+    """How much each value of the target counts: one number, or a map."""
 
 
 Simulation = Callable[[Scenes], Iterator[Pair]]
@@ -29,9 +31,9 @@ def random_crop(pair: Pair, side: int, random: np.random.Generator) -> Pair:
     """Cut the same square from both images; `side` counts the source's pixels."""
     scale = pair.target.shape[-1] // pair.source.shape[-1]
     top, left = random.integers(pair.source.shape[-1] - side + 1, size=2).tolist()
-    source = pair.source[:, top : top + side, left : left + side]
-    target = pair.target[:, top * scale :, left * scale :][:, : side * scale, : side * scale]
-    return Pair(source, target, pair.white)
+    window = np.s_[:, top * scale : (top + side) * scale, left * scale : (left + side) * scale]
+    weight = pair.weight[window] if pair.weight.shape == pair.target.shape else pair.weight
+    return Pair(pair.source[:, top : top + side, left : left + side], pair.target[window], pair.white, weight)
 
 
 def batches(pairs: Iterator[Pair], size: int, side: int, fresh: int, random: np.random.Generator) -> Iterator[Pair]:

@@ -27,6 +27,8 @@ class Recipe:
     """Pairs simulated for each step."""
     channels: int = 3
     rate: float = 2e-3
+    keeps_flat: bool = False
+    """Whether every other step adds `losses.flat_loss`."""
 
 
 def upscaler(scale: int, steps: int) -> Recipe:
@@ -38,6 +40,7 @@ def upscaler(scale: int, steps: int) -> Recipe:
         steps=steps,
         side=40,
         rate=3e-3,
+        keeps_flat=True,
     )
 
 
@@ -47,15 +50,16 @@ RECIPES = {
         networks.RgbDenoiser,
         developed.simulate,
         losses.denoise_loss,
-        steps=32000,
+        steps=55000,
         side=96,
+        keeps_flat=True,
     ),
     "bayer": Recipe(
         "rawdenoise-metol/model_bayer.onnx",
         networks.BayerDenoiser,
         sensor.simulate_bayer,
         losses.raw_loss,
-        steps=15750,
+        steps=19750,
         side=48,
         fresh=2,
         channels=4,
@@ -65,9 +69,9 @@ RECIPES = {
         networks.LinearDenoiser,
         demosaiced.simulate,
         losses.raw_loss,
-        steps=10000,
+        steps=21000,
         side=96,
     ),
-    "x2": upscaler(2, steps=6500),
-    "x4": upscaler(4, steps=4000),
+    "x2": upscaler(2, steps=14500),
+    "x4": upscaler(4, steps=7000),
 }

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 PHOTO_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp"}
 SMALLEST_PHOTO = 256
 GENERATED_SHARE = 0.08
+PAINTED_SHARE = 0.07
 
 
 def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
@@ -55,6 +56,15 @@ def dead_leaves(random: np.random.Generator, palette: Image.Image) -> Image.Imag
     return canvas.resize((side // 2, side // 2), Image.Resampling.LANCZOS)
 
 
+def painted(planes: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
+    """Cover a scene with one colour, through which little or nothing of it shows.
+
+    Photos are seldom flat and saturated, so without these a network takes its zero padding for an edge there.
+    """
+    colour = torch.from_numpy(random.uniform(-0.15, 1.15, (3, 1, 1))).float().clamp(0, 1)
+    return torch.lerp(colour, planes, max(0, random.uniform(-0.3, 0.4)))
+
+
 class Scenes:
     """A source of random clean crops, from the photos in one folder."""
 
@@ -76,13 +86,17 @@ class Scenes:
         left, top = (int(self.random.integers(size - span + 1)) for size in photo.size)
         return photo.crop((left, top, left + span, top + span))
 
-    def crop(self, side: int, zoom: float) -> torch.Tensor:
-        """Return a square of sRGB planes, enlarged by `zoom`, and turned and mirrored at random."""
+    def crop(self, side: int, zoom: float, tries: int = 2) -> torch.Tensor:
+        """Return a square of sRGB planes, enlarged by `zoom`, and turned and mirrored at random.
+
+        Flat areas are common and teach little, so it is usually the busiest of `tries` squares.
+        """
         random, span = self.random, min(round(side / zoom), SMALLEST_PHOTO)
-        # Flat areas are common and teach little, so the busier of two squares is usually taken.
-        picture = max((self._square(span) for _ in range(1 if random.random() < 0.3 else 2)), key=busyness)
+        picture = max((self._square(span) for _ in range(tries - (random.random() < 0.3))), key=busyness)
         picture = picture.resize((side, side), Image.Resampling.LANCZOS)
         if (turn := int(random.integers(8))) < 7:
             picture = picture.transpose(Image.Transpose(turn))
         planes = to_tensor(picture)
+        if random.random() < PAINTED_SHARE:
+            return painted(planes, random)
         return planes[random.permutation(3).tolist()] if random.random() < 0.3 else planes

@@ -12,13 +12,17 @@ from training.pairs import Pair
 from training.scenes import Scenes, log_uniform
 
 SIDE = 120
+BASE_ISO_SHARE = 0.14
 
 
-def expose(scenes: Scenes) -> tuple[torch.Tensor, torch.Tensor]:
+def expose(scenes: Scenes, sharp: bool) -> tuple[torch.Tensor, torch.Tensor]:
     """Return a scene in linear camera RGB, and what white reads in it. Both may exceed 1."""
     random = scenes.random
-    zoom = random.uniform(0.85, 1.4) if random.random() < 0.4 else random.uniform(1.4, 3)
-    linear = scenes.crop(SIDE, zoom) ** random.uniform(2, 2.5)
+    if sharp:
+        photo = scenes.crop(SIDE, random.uniform(0.7, 1.2), tries=4)
+    else:
+        photo = scenes.crop(SIDE, random.uniform(0.9, 1.4) if random.random() < 0.3 else random.uniform(1.4, 3))
+    linear = photo ** random.uniform(2, 2.5)
     matrix = optics.colour_matrix(random, max(0, random.uniform(-0.6, 1.2)))
     exposure = log_uniform(random, 0.04, 1) if random.random() < 0.92 else random.uniform(1, 4)
     white = exposure / optics.white_balance(random)
@@ -37,9 +41,8 @@ class Sensor:
     clips_black: bool = False
 
     @classmethod
-    def draw(cls, random: np.random.Generator, exposure: float) -> "Sensor":
-        """Draw a sensor that counts from 25 to 60,000 electrons on a white surface."""
-        electrons = log_uniform(random, 25, 2000) if random.random() < 0.7 else log_uniform(random, 2000, 60000)
+    def draw(cls, random: np.random.Generator, exposure: float, electrons: float) -> "Sensor":
+        """Draw a sensor that counts so many electrons on a white surface."""
         gain = min(exposure, 1) / electrons
         read = gain * log_uniform(random, 1, 7)
         return cls(
@@ -61,18 +64,29 @@ class Sensor:
         return frame.clip(0 if self.clips_black else None, 1).astype(np.float32)
 
 
+def set_up(scenes: Scenes) -> tuple[torch.Tensor, torch.Tensor, Sensor]:
+    """Return a scene, its white and a sensor. Some are sharp and nearly clean, to be left alone."""
+    random = scenes.random
+    base_iso = random.random() < BASE_ISO_SHARE
+    scene, white = expose(scenes, sharp=base_iso)
+    if base_iso:
+        electrons = log_uniform(random, 6000, 80000)
+    else:
+        electrons = log_uniform(random, 25, 2000) if random.random() < 0.8 else log_uniform(random, 2000, 30000)
+    return scene, white, Sensor.draw(random, float(white[1]), electrons)
+
+
 def photograph(scenes: Scenes, mask: torch.Tensor) -> Pair:
-    """Return a noisy one-plane mosaic, with the clean scene as its target."""
-    scene, white = expose(scenes)
-    sensor = Sensor.draw(scenes.random, float(white[1]))
-    frame = sensor.capture((scene * mask).sum(0).numpy(), scenes.random)
-    return Pair(torch.from_numpy(frame)[None], scene.clamp(max=1), white)
+    """Return a noisy and a clean mosaic, of one plane each."""
+    scene, white, sensor = set_up(scenes)
+    light = (scene * mask).sum(0)
+    frame = sensor.capture(light.numpy(), scenes.random)
+    return Pair(torch.from_numpy(frame)[None], light.clamp(max=1)[None], white)
 
 
 def simulate_bayer(scenes: Scenes) -> Iterator[Pair]:
     """Yield noisy and clean mosaics, packed as R, G1, G2, B."""
     mask = optics.bayer_mask(SIDE)
     while True:
-        noisy, scene, white = photograph(scenes, mask)
-        clean = (scene * mask).sum(0, keepdim=True)
+        noisy, clean, white, _ = photograph(scenes, mask)
         yield Pair(functional.pixel_unshuffle(noisy, 2), functional.pixel_unshuffle(clean, 2), white[[0, 1, 1, 2]])

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from training.export import to_onnx
+from training.losses import flat_loss
 from training.pairs import Pair, batches
 from training.recipes import Recipe
 from training.scenes import Scenes
@@ -62,6 +63,8 @@ class Trainer:
         self.optimiser.zero_grad()
         loss = self.recipe.loss(self.network(batch.source), batch)
         loss.backward()
+        if self.recipe.keeps_flat and self.step % 2:
+            flat_loss(self.network, self.recipe.side, self.step).backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1, error_if_nonfinite=True)
         self.optimiser.step()
         with torch.no_grad():

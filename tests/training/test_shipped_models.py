@@ -53,7 +53,4 @@ def test_flat_colour_keeps_its_value_and_gains_no_pattern(colour):
 @pytest.mark.slow
 @pytest.mark.parametrize("part", [model_quality.denoise, model_quality.upscale, sensor_quality.faults])
 def test_scores_meet_their_targets(part, data):
-    # The demosaic itself moves the very darkest X-Trans means by a little over the 2% aimed at.
-    darkest = "X-Trans, ISO 25600 at 0.2%"
-    scores = [score._replace(at_most=3) if score.name.startswith(darkest) else score for score in part()]
-    assert [str(score) for score in scores if score.missed] == []
+    assert [str(score) for score in part() if score.missed] == []

@@ -22,7 +22,7 @@ def test_source_and_target_show_the_same_scene(name, photos):
     recipe, random = RECIPES[name], np.random.default_rng(0)
     likeness = []
     for pair in islice(recipe.simulate(Scenes(photos, random)), 20):
-        source, target, _ = random_crop(pair, recipe.side, random)
+        source, target, *_ = random_crop(pair, recipe.side, random)
         assert source.shape == (recipe.channels, recipe.side, recipe.side)
         small = [torch.nn.functional.adaptive_avg_pool2d(image, 8).flatten() for image in (source, target)]
         likeness.append(np.corrcoef(*small)[0, 1])
@@ -45,7 +45,7 @@ def test_sensor_noise_has_the_stated_moments():
 def test_libraw_keeps_each_sites_own_value_even_below_black():
     torch.manual_seed(0)
     mosaic = torch.randn(600, 600) * 0.01
-    rgb = demosaiced.libraw_demosaic(mosaic, demosaiced.XTRANS, black=2048, algorithm=2)
+    rgb = demosaiced.libraw_demosaic(mosaic, demosaiced.XTRANS, black=8192, algorithm=2)
     own = rgb.gather(0, torch.from_numpy(np.tile(demosaiced.XTRANS, (100, 100)))[None])[0]
     torch.testing.assert_close(own, mosaic, atol=1e-4, rtol=0)
 

@@ -1,4 +1,4 @@
-"""Convolutions of any size, stride and dilation, computed as they are defined."""
+"""Convolution of any size, stride and dilation, computed as it is defined."""
 
 from __future__ import annotations
 
@@ -8,41 +8,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.kernels.kernel import Kernel, Weighted
+from metol.kernels.kernel import Weighted, Windowed
 from metol.kernels.product import Block, Blocking
 
 if TYPE_CHECKING:
-    from metol.kernels.call import Call
-    from metol.kernels.values import Floats, Int, Vector
+    from metol.kernels.call import Call, Place
+    from metol.kernels.values import Floats, Int
 
-_LARGEST_BLOCK = 12
-_DEPTHWISE_BLOCK = 8
 # A span's inputs are read once for each panel of weights, so they should stay in the second-level cache.
 _SPAN_BYTES = 192 << 10
+# With fewer sums in registers, loads take as long as the arithmetic.
 _FEWEST_SUMS = 16
+# Shallower weights stay in cache.
 _DEPTH_FOR_PREFETCH = 128
 # The processor finds longer runs by itself.
 _MOST_PREFETCHED_FLOATS = 256
-
-
-@dataclass(frozen=True, kw_only=True)
-class Windowed(Kernel):
-    size: tuple[int, int] = (1, 1)
-    strides: tuple[int, int] = (1, 1)
-    dilations: tuple[int, int] = (1, 1)
-    padding: tuple[int, int, int, int] = (0, 0, 0, 0)  # top, left, bottom, right
-
-    @property
-    def border(self) -> int:
-        return max(1, self.padding[1], self.padding[3])
-
-    @property
-    def reach(self) -> int:
-        return self.border + _LARGEST_BLOCK * self.strides[1]
-
-    def corner(self, y: Int, x: Int) -> tuple[Int, Int]:
-        """Where an output pixel's window starts in the source."""
-        return y * self.strides[0] - self.padding[0], x * self.strides[1] - self.padding[1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,32 +83,34 @@ class Direct(Windowed, Weighted):
         return self.size[0] * self.size[1]
 
     def emit(self, call: Call) -> None:
-        pixels, vectors = self._blocking.pixels, self._blocking.vectors
-        padded_channels = self.target.padded(self.channels)
-        factor = self.enlargement
-        panel_width, panel_depth = self._blocking.panel_width, self._taps * self.depth
-        with call.loop(0, factor**2) as phase, call.loop(0, padded_channels, panel_width) as channel:
-            panel = call.weights + (phase * padded_channels + channel) * panel_depth
+        pixels, vectors, factor = self._blocking.pixels, self._blocking.vectors, self.enlargement
+        channels, panel_depth = self.target.padded(self.channels), self._taps * self.depth
+        with call.loop(0, factor**2) as phase, call.loop(0, channels, self._blocking.panel_width) as channel:
+            panel = call.weights + (phase * channels + channel) * panel_depth
             blocks_done = call.variable(call.integer(0))
             with call.spans(factor) as (y, left, right):
                 row = call.row(y * factor + phase // factor)
                 with call.loop(left, right, pixels) as x:
-                    places = [
-                        call.pixel(row, (x + pixel) * factor + phase % factor, right * factor if pixel else None)
-                        for pixel in range(pixels)
-                    ]
-                    for place in places:
-                        call.prefetch_results(place, channel, panel_width, first_level=True)
+                    places = self._places(call, row, x * factor + phase % factor, right * factor, channel)
                     if self._taps == 1:
                         with call.when(phase + channel < 1), call.when(x + 2 * pixels < right):
                             self._prefetch_block(call, y, x + 2 * pixels)
-                    # The first few blocks each prefetch their part of the next panel.
-                    upcoming = panel + (blocks_done.value.at_most(vectors - 1) + vectors) * (panel_depth * call.lanes)
+                    upcoming = self._blocking.upcoming(panel, panel_depth, blocks_done.value)
                     blocks_done.value += 1
                     block = self._sum_window(call, y, x, panel, upcoming if self._prefetches_weights else None)
                     for vector in range(vectors):
                         results = list(zip(places, block.column(vector), strict=True))
                         call.finish_results(results, channel + vector * call.lanes)
+
+    def _places(self, call: Call, row: Place, x: Int, end: Int, channel: Int) -> list[Place]:
+        """Where a block's results go. They are fetched while it is summed."""
+        places = [
+            call.pixel(row, x + pixel * self.enlargement, end if pixel else None)
+            for pixel in range(self._blocking.pixels)
+        ]
+        for place in places:
+            call.prefetch_results(place, channel, self._blocking.panel_width, first_level=True)
+        return places
 
     def _prefetch_block(self, call: Call, y: Int, x: Int) -> None:
         top, left = self.corner(y, x)
@@ -156,51 +138,3 @@ class Direct(Windowed, Weighted):
                     block.accumulate(inputs, source.stride * self.strides[1], depth, tap, upcoming)
             weights += self._taps * tap_floats
         return block
-
-
-@dataclass(frozen=True, kw_only=True)
-class Depthwise(Windowed, Weighted):
-    """Each channel has its own filter."""
-
-    def pack(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Rearrange [channel, 1, height, width] weights as [height, width, channel]."""
-        return np.pad(weights[:, 0].transpose(1, 2, 0), ((0, 0), (0, 0), (0, -self.channels % self.target.lanes)))
-
-    @property
-    def can_chain(self) -> bool:
-        return True
-
-    @property
-    def block_width(self) -> int:
-        return _DEPTHWISE_BLOCK
-
-    def cycles_per_pixel(self, source_width: int) -> float:
-        return self.target.vectors(self.channels) * (self.size[0] * self.size[1] / 2 + len(self.formula))
-
-    def emit(self, call: Call) -> None:
-        with call.spans() as (y, left, right):
-            output_row, top = call.row(y), self.corner(y, left)[0]
-            rows = [call.source_row(0, top + down * self.dilations[0]) for down in range(self.size[0])]
-            rest = right - (right - left) % _DEPTHWISE_BLOCK
-            for first, last, pixels in ((left, rest, _DEPTHWISE_BLOCK), (rest, right, 1)):
-                with call.loop(first, last, pixels) as x, call.channel_loop() as channel:
-                    start = self.corner(y, x)[1] * self.sources[0].stride + channel
-                    sums = self._sum_windows(call, [row + start for row in rows], call.weights + channel, pixels)
-                    places = [call.pixel(output_row, x + pixel) for pixel in range(pixels)]
-                    call.finish_results(list(zip(places, sums, strict=True)), channel)
-                    # Rows above these were read for the last output row. Each turn fetches its part of the next block.
-                    upcoming = self.corner(y, (x + pixels).at_most(right - pixels))[1] * self.sources[0].stride
-                    run = pixels * self.strides[1]
-                    for row in rows[-self.strides[0] :]:
-                        (row + upcoming + channel * run).prefetch(run * call.lanes, first_level=True)
-
-    def _sum_windows(self, call: Call, rows: list[Floats], weights: Floats, pixels: int) -> list[Vector]:
-        sums = [call.vector(0)] * pixels
-        for row in rows:
-            for across in range(self.size[1]):
-                weight = weights.load(call.lanes)
-                weights += self.target.padded(self.channels)
-                for pixel in range(pixels):
-                    column = pixel * self.strides[1] + across * self.dilations[1]
-                    sums[pixel] = (row + column * self.sources[0].stride).load(call.lanes) * weight + sums[pixel]
-        return sums

@@ -15,13 +15,14 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
-from metol.kernels.target import Target
+from metol.kernels.target import MOST_BLOCK_PIXELS, Target
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     from metol.kernels.call import Call
+    from metol.kernels.values import Int
 
 # A term is ("result",) for what the kernel computed, ("number", value), ("per_channel", row of the constants),
 # ("operand", index), or a function's name followed by the positions of earlier terms. The last term is stored.
@@ -149,6 +150,26 @@ class Kernel(ABC):
             return max(1, worthwhile)
         per_thread = min(worthwhile // threads, _TASKS_PER_THREAD, rows * width // (threads * self.fewest_pixels))
         return threads * max(1, per_thread)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windowed(Kernel):
+    size: tuple[int, int] = (1, 1)
+    strides: tuple[int, int] = (1, 1)
+    dilations: tuple[int, int] = (1, 1)
+    padding: tuple[int, int, int, int] = (0, 0, 0, 0)  # top, left, bottom, right
+
+    @property
+    def border(self) -> int:
+        return max(1, self.padding[1], self.padding[3])
+
+    @property
+    def reach(self) -> int:
+        return self.border + MOST_BLOCK_PIXELS * self.strides[1]
+
+    def corner(self, y: Int, x: Int) -> tuple[Int, Int]:
+        """Where an output pixel's window starts in the source."""
+        return y * self.strides[0] - self.padding[0], x * self.strides[1] - self.padding[1]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from metol.kernels.target import LINE_FLOATS, Target
 
 if TYPE_CHECKING:
     from metol.kernels.builder import Function
-    from metol.kernels.values import Floats, Vector
+    from metol.kernels.values import Floats, Int, Vector
 
 _MOST_FOLDING = 4
 
@@ -42,6 +42,10 @@ class Blocking:
     @property
     def panel_width(self) -> int:
         return self.vectors * self.lanes
+
+    def upcoming(self, panel: Floats, depth: int, block: Int) -> Floats:
+        """The first few blocks that use a panel each prefetch their part of the next one."""
+        return panel + (block.at_most(self.vectors - 1) + self.vectors) * (depth * self.lanes)
 
     def pack(self, matrices: NDArray[np.float32]) -> NDArray[np.float32]:
         """Rearrange [matrix, depth, channel] as [matrix, panel, depth, channel in panel], the order of use."""

@@ -6,8 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from metol.kernels.direct import Windowed
-from metol.kernels.kernel import Kernel
+from metol.kernels.kernel import Kernel, Windowed
 
 if TYPE_CHECKING:
     from metol.kernels.call import Call

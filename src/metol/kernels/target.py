@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from metol.errors import NotSupported
 
 LINE_FLOATS = 16  # in one cache line
+MOST_BLOCK_PIXELS = 12
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Target:
         widths = (4, 3, 5, 2, 1) if self.registers == 32 else (2, 3, 1)
         vectors = next(width for width in widths if self.vectors(channels) % width == 0)
         accumulators = 25 if self.registers == 32 else 12
-        return min(12, accumulators // vectors), vectors
+        return min(MOST_BLOCK_PIXELS, accumulators // vectors), vectors
 
 
 AVX512 = Target("avx512", 16, 32, "x86-64-v4", "-prefer-256-bit")

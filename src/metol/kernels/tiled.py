@@ -168,11 +168,9 @@ class Tiled(Weighted):
                 with call.loop(turn * pixels // turns, (turn + 1) * pixels // turns) as index:
                     prefetch(index, plane // planes_per_row)
             weights = call.weights + (plane * panels + panel) * (panel_width * depth)
-            # The first few groups each prefetch their part of the next panel.
-            upcoming = weights + (group.at_most(vectors - 1) + vectors) * (depth * call.lanes)
             tiles, block = call.scratch + group * (pixels * self._tile_floats), Block(call, self.blocking)
             inputs = tiles + (plane * self.input_floats + self._input_start)
-            block.accumulate(inputs, self._tile_floats, depth, weights, upcoming)
+            block.accumulate(inputs, self._tile_floats, depth, weights, self.blocking.upcoming(weights, depth, group))
             products = tiles + (plane * self.output_floats + panel * panel_width)
             for vector in range(vectors):
                 for pixel, value in enumerate(block.column(vector)):

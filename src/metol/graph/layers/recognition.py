@@ -7,7 +7,7 @@ from contextlib import suppress
 import onnx_ir as ir
 
 from metol.graph.layers import channels, layout, pointwise, statistics, windows
-from metol.graph.layers.reading import Match, NoMatch, Reader
+from metol.graph.layers.reading import Match, NoMatch, Reader, dimensions
 
 # Patterns of several nodes come before the readers of their first node alone.
 _READERS: dict[str, list[Reader]] = defaultdict(list)
@@ -37,5 +37,6 @@ def recognise(nodes: Iterable[ir.Node]) -> list[Match]:
 def _read(node: ir.Node) -> Match | None:
     for reader in _READERS.get(node.op_type, ()):
         with suppress(NoMatch):
+            dimensions(node.outputs[0])  # Only a node that inference could size has had its operands checked.
             return reader(node)
     return None

@@ -5,7 +5,7 @@ from typing import Any
 from metol.graph.layers import operations as ops
 from metol.graph.layers.operations import Layer, Window
 from metol.graph.layers.sampling import Sampling
-from metol.kernels import direct, fourier, rearrange, reduce
+from metol.kernels import depthwise, direct, fourier, rearrange, reduce
 from metol.kernels.kernel import Kernel
 from metol.kernels.winograd import Winograd
 
@@ -85,7 +85,7 @@ def choose_kernel(layer: Layer, **common: Any) -> Kernel:
         case ops.Convolution(window, groups=1):
             return direct.Direct(is_narrow=layer.shape[2] <= _NARROW_WIDTH, **_window_fields(window), **common)
         case ops.Convolution(window):
-            return direct.Depthwise(**_window_fields(window), **common)
+            return depthwise.Depthwise(**_window_fields(window), **common)
         case ops.UpConvolution(factor):
             return direct.Direct(enlargement=factor, is_narrow=layer.shape[2] <= _NARROW_WIDTH * factor, **common)
         case ops.Pool(window, takes_maximum, counts_padding):

@@ -17,6 +17,12 @@ def garbled(node):
     return content(f"g (float[1, 1, 2] x) => (y) {{ {node} }}").replace(b"TEXT", b"T\xffXT")
 
 
+def weights_without_data():
+    model = parse(ADDER, w=WEIGHTS)
+    model.graph.initializer[0].ClearField("raw_data")
+    return model.SerializeToString()
+
+
 def nameless_output():
     model = parse(ADDER, w=WEIGHTS)
     model.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHTS, ""))
@@ -35,6 +41,9 @@ def nameless_output():
         (content("g (float[2] x) => (z) { y = Neg(x) }"), "nothing produces the output 'z'"),
         (garbled('y = Conv<auto_pad = "TEXT">(x, x)'), "needs text for attribute 'auto_pad'"),
         (garbled('y = Constant<value_string = "TEXT">()'), "needs one value"),
+        (content("g (float[1, 1, 4] x) => (y) { y = LpPool<kernel_shape=[2], dilations=1.0>(x) }", opset=11), "INTS"),
+        (content("g (float[2] x) => (y) { y = ReduceMean<axes=0>(x) }"), "needs INTS for attribute 'axes'"),
+        (weights_without_data(), "tensor 'w'.*no data"),
         (nameless_output(), "nothing produces the output ''"),
         (content("g (float[2] x) => (y) { y = Neg(x) y = Abs(x) }"), "writes 'y'"),
         (content("g (float[2] x) => (y) { y = Neg(a) [loop] a = Add(x, a) }"), "cycle through node 'loop'"),

@@ -59,6 +59,19 @@ def _signature(domain: str, operator: str, version: int) -> _Signature | None:
         schema.min_input,
         schema.max_input,
         frozenset(index for index, parameter in enumerate(schema.inputs) if parameter.option == optional),
-        {name: ir.AttributeType[attribute.type.name] for name, attribute in schema.attributes.items()},
+        _attribute_types([*_all_versions(domain, operator), schema]),
         frozenset(name for name, attribute in schema.attributes.items() if attribute.required),
     )
+
+
+def _all_versions(domain: str, operator: str) -> list[Any]:
+    """Passes read an attribute whichever version has it, so each must have its type in all of them."""
+    schemas = [onnx.defs.get_schema(operator, domain)]
+    while onnx.defs.has(operator, earlier := schemas[-1].since_version - 1, domain):
+        schemas.append(onnx.defs.get_schema(operator, earlier, domain))
+    return schemas
+
+
+def _attribute_types(schemas: list[Any]) -> dict[str, ir.AttributeType]:
+    """Where they differ, the last one holds."""
+    return {name: ir.AttributeType[each.type.name] for schema in schemas for name, each in schema.attributes.items()}

@@ -28,6 +28,8 @@ class Weights:
                 raise ValueError("a size is negative")
             if isinstance(tensor, ir.ExternalTensor):
                 return self._read_external(tensor)
+            if isinstance(tensor, ir.serde.TensorProtoTensor) and tensor.size and not _has_data(tensor.raw):
+                raise ValueError("it has no data")  # The graph library would make up zeros, however many.
             array = tensor.numpy()
             return tensor if tensor.dtype == ir.DataType.STRING else ir.Tensor(array, tensor.dtype, name=tensor.name)
         except (ValueError, TypeError, AssertionError) as error:
@@ -80,3 +82,8 @@ class Weights:
         except (IndexError, ValueError) as error:
             raise ModelError(f"the indices of sparse tensor {name!r} do not fit it: {error}") from error
         return onnx.numpy_helper.from_array(dense, name)
+
+
+def _has_data(tensor: onnx.TensorProto) -> bool:
+    lists = (tensor.float_data, tensor.double_data, tensor.int32_data, tensor.int64_data, tensor.uint64_data)
+    return tensor.HasField("raw_data") or any(map(len, lists))

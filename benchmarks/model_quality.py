@@ -1,6 +1,6 @@
 """Scores of the built-in models, through the product, each beside its target.
 
-python -m benchmarks.model_quality [denoise] [upscale] [bayer] [xtrans] [mosaics] [sharp] [faults]
+python -m benchmarks.model_quality [denoise] [developed] [upscale] [bayer] [xtrans] [mosaics] [sharp] [faults]
 """
 
 import argparse
@@ -37,7 +37,9 @@ def denoise():
     photos = map(read, sorted((IMAGES / "cid22-check").glob("*.png")))
     changes = [psnr(metol.denoise(photo), photo, 255) for photo in photos]
     yield Score("Clean photos against themselves, mean", np.mean(changes), 40)
-    yield Score("Clean photos against themselves, worst", min(changes))
+    yield Score("Clean photos against themselves, worst", min(changes), 40)
+    foliage = read(IMAGES / "camera/DSCN0010.jpg")
+    yield Score("Clean, sharpened foliage against itself", psnr(metol.denoise(foliage), foliage, 255), 38)
 
 
 def as_jpeg(pixels):
@@ -93,7 +95,7 @@ def xtrans():
         yield Score(f"X-Trans ISO {iso}, denoised", row["metol"], simulated_raws()[iso]["metol"] - 1.5)
 
 
-SENSOR_PARTS = sensor_quality.mosaics, sensor_quality.sharp, sensor_quality.faults
+SENSOR_PARTS = sensor_quality.developed, sensor_quality.mosaics, sensor_quality.sharp, sensor_quality.faults
 PARTS = {part.__name__: part for part in (denoise, upscale, bayer, xtrans, *SENSOR_PARTS)}
 
 

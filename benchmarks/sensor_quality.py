@@ -1,14 +1,16 @@
-"""The raw models on real mosaics and on a sensor's faults. `benchmarks.model_quality` runs these."""
+"""The denoisers on real mosaics and on a sensor's faults. `benchmarks.model_quality` runs these."""
 
 from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
+import metol
 from benchmarks.measure import DATA
 from benchmarks.scores import Score, psnr
-from metol.imaging.raw.photo import Area, Levels
+from metol.imaging.raw.photo import Area, Levels, storable
 from metol.imaging.raw.reading import read_raw
+from metol.imaging.raw.rendering import preview
 from metol.tasks.raw.denoiser import RawDenoiser
 
 BLACK, WHITE = 2048, 16383
@@ -63,6 +65,20 @@ def mosaics():
                 noisy = shoot(clean, noise)
                 result = denoised(denoiser, raw, noisy, raw.pattern)
                 yield Score(f"{path.name}, {name}: gain", gain(clean, noisy, result, balance))
+
+
+def developed():
+    """The RGB model's gain on each real raw with added noise, developed by a pipeline that it was not trained on."""
+    for path in sorted((DATA / "raw").iterdir()):
+        whole = read_raw(path)
+        raw = whole.excerpt(*(side // 2 - 384 for side in whole.displayed_size), 768, 768)
+        rows = np.arange(raw.active.height)
+        noisy = shoot(raw.normalised(rows)[..., 0].clip(0, 1), ISO_6400)[..., None]
+        pixels = raw.pixels.copy()
+        pixels[raw.active.slices] = storable(raw.denormalised(rows, noisy.astype(np.float32)), pixels.dtype)
+        truth, before = preview(raw), preview(replace(raw, pixels=pixels))
+        rise = psnr(metol.denoise(before), truth, 255) - psnr(before, truth, 255)
+        yield Score(f"{path.name}, developed at ISO 6400: gain", rise)
 
 
 def patterns():

@@ -59,7 +59,7 @@ RECIPES = {
         networks.BayerDenoiser,
         sensor.simulate_bayer,
         losses.raw_loss,
-        steps=19750,
+        steps=21000,
         side=48,
         fresh=2,
         channels=4,
@@ -72,6 +72,6 @@ RECIPES = {
         steps=21000,
         side=96,
     ),
-    "x2": upscaler(2, steps=14500),
-    "x4": upscaler(4, steps=7000),
+    "x2": upscaler(2, steps=15500),
+    "x4": upscaler(4, steps=8500),
 }

@@ -2,6 +2,8 @@
 
 import sys
 from collections import UserDict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -39,23 +41,46 @@ class _Metol(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _ending_in_one_line():  # This is where --help and --version print.
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
-        try:
-            with echoing_warnings():
-                return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # The reader has seen enough, and click ends quietly.
-        except MetolError as error:
-            problem = " ".join(str(error).splitlines())
-            status = _WRONG_USAGE if isinstance(error, UsageError) else _FAILED
-        except OSError as error:
-            problem, status = f"{error.filename or 'cannot go on'}: {cause_of(error)}", _FAILED
-        except MemoryError:
-            problem, status = "there is not enough memory", _FAILED
-        except KeyboardInterrupt as interrupt:
-            problem, status = "; ".join(["stopped", *interrupt.args]), _INTERRUPTED
-        echo_problem(problem)
-        sys.exit(status)
+        with _ending_in_one_line(), echoing_warnings():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _ending_in_one_line() -> Iterator[None]:
+    try:
+        yield
+        return
+    except BrokenPipeError:
+        raise  # The reader has seen enough, and click ends quietly.
+    except MetolError as error:
+        problem = " ".join(str(error).splitlines())
+        status = _WRONG_USAGE if isinstance(error, UsageError) else _FAILED
+    except OSError as error:
+        place = "standard output" if _close_output_if_stuck() else error.filename or "cannot go on"
+        problem, status = f"{place}: {cause_of(error)}", _FAILED
+    except MemoryError:
+        problem, status = "there is not enough memory", _FAILED
+    except KeyboardInterrupt as interrupt:
+        problem, status = "; ".join(["stopped", *interrupt.args]), _INTERRUPTED
+    echo_problem(problem)
+    sys.exit(status)
+
+
+def _close_output_if_stuck() -> bool:
+    """Python would try the unwritten text again as it exits, complain, and change the exit status."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
+        return True
+    return False
 
 
 @click.group(

@@ -1,5 +1,7 @@
 """Other CPU runtimes, each as a function of no arguments that runs one tile and returns the result."""
 
+import hashlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -7,6 +9,8 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+
+CONVERTED = Path(__file__).parents[1] / "build/ncnn"
 
 
 def onnxruntime(model, feeds, threads):
@@ -37,27 +41,19 @@ def pytorch(module, tile, threads):
     return torch.inference_mode()(lambda: module(tile).numpy())
 
 
-def ncnn(module, tile, threads, trace_side=None):
-    """In float32, converted by its own tool, pnnx. That is much quicker on a small sample, if the size is free."""
+def ncnn(module, tile, model, threads, trace_side=None):
+    """In float32. Converting takes minutes, so its result is kept, under a digest of the module's ONNX `model`."""
     import ncnn
-    import torch
 
-    network, sample = ncnn.Net(), tile[..., :trace_side, :trace_side].contiguous()
+    folder = CONVERTED / hashlib.sha256(model).hexdigest()[:16]
+    if not folder.exists():
+        convert_for_ncnn(module, tile[..., :trace_side, :trace_side].contiguous(), folder)
+    network = ncnn.Net()
     network.opt.num_threads, network.opt.openmp_blocktime = threads, 1
     for lossy in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage", "vulkan_compute"):
         setattr(network.opt, f"use_{lossy}", False)
-    with tempfile.TemporaryDirectory() as folder:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            torch.jit.trace(module, sample, check_trace=False).save(f"{folder}/model.pt")
-        converter = Path(sys.executable).with_name("pnnx")
-        subprocess.run(
-            [converter, "model.pt", f"inputshape={list(sample.shape)}", "fp16=0"],
-            cwd=folder,
-            check=True,
-            capture_output=True,
-        )
-        if network.load_param(f"{folder}/model.ncnn.param") or network.load_model(f"{folder}/model.ncnn.bin"):
-            raise RuntimeError("ncnn cannot load the converted model")
+    if network.load_param(f"{folder}/model.ncnn.param") or network.load_model(f"{folder}/model.ncnn.bin"):
+        raise RuntimeError(f"ncnn cannot load the model in {folder}")
 
     def run():
         with network.create_extractor() as extractor:
@@ -65,3 +61,17 @@ def ncnn(module, tile, threads, trace_side=None):
             return np.array(extractor.extract("out0")[1])[None]
 
     return run
+
+
+def convert_for_ncnn(module, sample, folder):
+    """With ncnn's own tool, pnnx. That is much quicker on a small sample, if the size is free."""
+    import torch
+
+    with tempfile.TemporaryDirectory() as scratch:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.jit.trace(module, sample, check_trace=False).save(f"{scratch}/model.pt")
+        command = [Path(sys.executable).with_name("pnnx"), "model.pt", f"inputshape={list(sample.shape)}", "fp16=0"]
+        subprocess.run(command, cwd=scratch, check=True, capture_output=True)
+        folder.mkdir(parents=True)
+        for name in ("model.ncnn.param", "model.ncnn.bin"):
+            shutil.move(Path(scratch, name), folder)

@@ -27,6 +27,7 @@ from metol.runtime.agreement import signal_to_error
 
 PHOTO_HEIGHT, PHOTO_WIDTH = 4000, 6000
 DARKTABLE_TILE, DARKTABLE_OVERLAP = 768, 64
+LEAST_TILE_SECONDS = 20
 
 
 def native(model, feeds, threads):
@@ -68,11 +69,14 @@ def tiles(options):
             "ONNX Runtime": peers.onnxruntime(model, feeds, threads),
             "OpenVINO float32": peers.openvino(model, feeds, threads, "f32"),
             "OpenVINO bfloat16": peers.openvino(model, feeds, threads, "bf16"),
-            "ncnn": peers.ncnn(module, tile, threads, 48 if name in ("RRDB", "NAFNet") else None),
+            "ncnn": peers.ncnn(module, tile, model, threads, 48 if name in ("RRDB", "NAFNet") else None),
             "PyTorch": peers.pytorch(module, tile, threads),
         }
+        started = time.perf_counter()
         results = {peer: np.array(run()) for peer, run in contenders.items()}
-        seconds = table[name] = interleaved(contenders, options.rounds, warm_up=False)
+        # Short runs are the noisiest, so quick networks get more rounds.
+        rounds = max(options.rounds, round(LEAST_TILE_SECONDS / (time.perf_counter() - started)))
+        seconds = table[name] = interleaved(contenders, rounds, warm_up=False)
         expected = results.pop("ONNX Runtime")
         print(f"{name}, {tile.shape[2]}²: Metol {seconds['Metol']:.3f} s")
         for peer, taken in seconds.items():

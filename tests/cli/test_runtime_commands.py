@@ -64,6 +64,8 @@ def test_run_takes_named_arrays(inputs):
         ("run mixed.onnx -i objects.npy", 1, "objects.npy: cannot read an array: it holds Python objects"),
         ("run mixed.onnx -i x.npy -o absent/out.npz", 1, "cannot write"),
         ("run mixed.onnx -i x.npy -o x.npy", 2, "will not be overwritten"),
+        ("run mixed.onnx -i x.npy -o .", 2, "must be a file, not a folder"),
+        ("bench mixed.onnx -i x.npy --trace=", 2, "must be a file, not a folder"),
         ("run mixed.onnx -i x.npy -i x.npy", 2, "given twice"),
         ("run mixed.onnx -i x.npy --provider cuba", 2, "the known ones are"),
         ("run mixed.onnx -i x.npy --dim height=4", 1, "must have shape [1, 3, 4, width]"),

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from metol.cli.graphs import Graph, graph_options, input_option, read_feeds, refuse_overwriting, shape_option
-from metol.cli.options import json_option, number, provider_names
+from metol.cli.options import PATH, json_option, number, provider_names
 from metol.cli.printing import echo_columns, echo_json, echo_line
 from metol.errors import RunError, cause_of
 from metol.files import atomic_write
@@ -42,7 +42,7 @@ _KERNELS_SHOWN = 20
 @click.option("--profile", "profiles", is_flag=True, help="Show the slowest kernels on each provider.")
 @click.option(
     "--trace",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=PATH,
     metavar="FILE.json",
     help="Write a Chrome trace, for Perfetto or chrome://tracing.",
 )

@@ -143,6 +143,8 @@ def read_feeds(session: Session, arguments: Sequence[str]) -> tuple[dict[str, An
 
 
 def refuse_overwriting(target: Path, graph: Graph, sources: Sequence[Path]) -> None:
+    if target.is_dir():
+        raise UsageError(f"{target}: the output must be a file, not a folder")
     package = graph.package
     graphs = [package.path / f"{stem}.onnx" for stem in package.stems]
     for source in (package.path, package.path / "config.json", *graphs, *sources):

@@ -147,9 +147,9 @@ def gravel(photo: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
     layers = [optics.blur(torch.randn(1, SIDE, SIDE), size * random.uniform(0.7, 1.4)) for size in (0.3, 0.7, 2)]
     relief = sum(layer / layer.std() * random.uniform(0.1, 1) ** 2 for layer in layers)
     tint = optics.blur(torch.randn(1, SIDE, SIDE), random.uniform(0.6, 2))
-    hues = 1 + 0.15 * torch.randn(3, 1, 1), random.uniform(0, 0.25) * torch.randn(3, 1, 1)
-    shading = ((relief / relief.std() * hues[0] + tint / tint.std() * hues[1]) * log_uniform(random, 0.08, 0.3)).exp()
-    return (photo * 0.7 + 0.15) * shading
+    shade = relief / relief.std() * (1 + 0.15 * torch.randn(3, 1, 1))
+    colour = tint / tint.std() * random.uniform(0, 0.25) * torch.randn(3, 1, 1)
+    return (photo * 0.7 + 0.15) * ((shade + colour) * log_uniform(random, 0.08, 0.3)).exp()
 
 
 def crisp(scenes: Scenes) -> Pair:

@@ -72,6 +72,6 @@ RECIPES = {
         steps=21000,
         side=96,
     ),
-    "x2": upscaler(2, steps=15500),
-    "x4": upscaler(4, steps=8500),
+    "x2": upscaler(2, steps=19000),
+    "x4": upscaler(4, steps=11500),
 }

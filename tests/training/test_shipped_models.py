@@ -40,14 +40,14 @@ def test_file_is_what_the_training_code_exports(name):
     assert to_onnx(network, recipe.channels) == onnx.load(BUILT_IN / recipe.file)
 
 
-@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (118, 118, 118), (200, 40, 30), (20, 30, 110)])
+@pytest.mark.parametrize("colour", [(0,) * 3, (255,) * 3, (118,) * 3, (200, 40, 30), (20, 30, 110), (0, 255, 0)])
 def test_flat_colour_keeps_its_value_and_gains_no_pattern(colour):
-    flat = np.full((96, 96, 3), colour, np.uint8)
+    flat = np.full((120, 152, 3), colour, np.uint8)
     for result in (metol.denoise(flat), metol.upscale(flat, scale=2), metol.upscale(flat, scale=4)):
         error, rim = np.abs(result.astype(int) - colour), len(result) // 12
         assert error[rim:-rim, rim:-rim].max() <= 1
         # Zero padding shows in the outermost pixels.
-        assert error.max() <= 12
+        assert error.max() <= 2
 
 
 @pytest.mark.slow

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 CONVERTED = Path(__file__).parents[1] / "build/ncnn"
+# pnnx keeps every layer's result, so it sees only small samples. Two sizes tell it that the size is free.
+SAMPLE_SIDES = (64, 96)
 
 
 def onnxruntime(model, feeds, threads):
@@ -41,13 +43,13 @@ def pytorch(module, tile, threads):
     return torch.inference_mode()(lambda: module(tile).numpy())
 
 
-def ncnn(module, tile, model, threads, trace_side=None):
+def ncnn(module, tile, model, threads):
     """In float32. Converting takes minutes, so its result is kept, under a digest of the module's ONNX `model`."""
     import ncnn
 
     folder = CONVERTED / hashlib.sha256(model).hexdigest()[:16]
     if not folder.exists():
-        convert_for_ncnn(module, tile[..., :trace_side, :trace_side].contiguous(), folder)
+        convert_for_ncnn(module, tile, folder)
     network = ncnn.Net()
     network.opt.num_threads, network.opt.openmp_blocktime = threads, 1
     for lossy in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage", "vulkan_compute"):
@@ -63,14 +65,16 @@ def ncnn(module, tile, model, threads, trace_side=None):
     return run
 
 
-def convert_for_ncnn(module, sample, folder):
-    """With ncnn's own tool, pnnx. That is much quicker on a small sample, if the size is free."""
+def convert_for_ncnn(module, tile, folder):
+    """With ncnn's own tool, pnnx."""
     import torch
 
+    sample, other = (tile[..., :side, :side].contiguous() for side in SAMPLE_SIDES)
+    shapes = f"inputshape={list(sample.shape)}", f"inputshape2={list(other.shape)}"
     with tempfile.TemporaryDirectory() as scratch:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             torch.jit.trace(module, sample, check_trace=False).save(f"{scratch}/model.pt")
-        command = [Path(sys.executable).with_name("pnnx"), "model.pt", f"inputshape={list(sample.shape)}", "fp16=0"]
+        command = [Path(sys.executable).with_name("pnnx"), "model.pt", *shapes, "fp16=0"]
         subprocess.run(command, cwd=scratch, check=True, capture_output=True)
         folder.mkdir(parents=True)
         for name in ("model.ncnn.param", "model.ncnn.bin"):

@@ -2,7 +2,8 @@
 
 python -m benchmarks.speed [basics] [tiles] [scaling] [photo] [start] [--chart FILE]
 
-`tiles` needs torch, ncnn and pnnx besides the development tools, and the chart needs matplotlib.
+`tiles` needs torch, ncnn and pnnx besides the development tools, and the chart needs matplotlib. Its first run
+converts the networks for ncnn, which takes some minutes and, for RRDB, 15 GB of memory.
 """
 
 import argparse
@@ -69,7 +70,7 @@ def tiles(options):
             "ONNX Runtime": peers.onnxruntime(model, feeds, threads),
             "OpenVINO float32": peers.openvino(model, feeds, threads, "f32"),
             "OpenVINO bfloat16": peers.openvino(model, feeds, threads, "bf16"),
-            "ncnn": peers.ncnn(module, tile, model, threads, 48 if name in ("RRDB", "NAFNet") else None),
+            "ncnn": peers.ncnn(module, tile, model, threads),
             "PyTorch": peers.pytorch(module, tile, threads),
         }
         started = time.perf_counter()

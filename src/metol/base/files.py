@@ -38,6 +38,8 @@ def _own_folder(under_home: str, platform_folder: str) -> Path:
 
 
 def expand_home(path: str | os.PathLike[str]) -> Path:
+    if sys.platform == "win32" and Path(path).parts[:1] != ("~",):
+        return Path(path)  # There `~photo.jpg` would become the home of a user `photo.jpg`, who need not exist.
     # Path.expanduser raises for `~nobody`, which may well be a file's name.
     return Path(os.path.expanduser(path))  # noqa: PTH111
 

@@ -1,16 +1,20 @@
 """The `metol` command. A subcommand's module loads only when it is asked for."""
 
+import glob
+import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
 import click
 
 from metol import __version__
 from metol.cli.options import TEXT_OR_PATH
-from metol.cli.printing import echo_problem, echoing_warnings, open_closed_streams, printable
+from metol.cli.printing import echo_problem, echoing_warnings, encode_streams_as_names, open_closed_streams, printable
 from metol.errors import MetolError, UsageError, cause_of
 
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
@@ -19,6 +23,12 @@ _COMMANDS = ("mask", "darktable", "ui", "models", "config", "run", "inspect", "c
 
 
 class _Metol(click.Group):
+    def main(self, args: Sequence[str] | None = None, *others: Any, **options: Any) -> Any:
+        if args is None and sys.platform == "win32":
+            # Its shells leave wildcards to the program. Click would also take `p[1].jpg` and `$name.jpg` for patterns.
+            args = [name for argument in sys.argv[1:] for name in expanded(argument)]
+        return super().main(args, *others, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         from metol.tasks.registry import command_tasks
 
@@ -36,12 +46,23 @@ class _Metol(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         open_closed_streams()
+        encode_streams_as_names()
         with _ending_in_one_line():  # This is where --help and --version print.
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         with _ending_in_one_line(), echoing_warnings():
             return super().invoke(ctx)
+
+
+def expanded(argument: str) -> list[str]:
+    """What a Unix shell would make of `~`, `*` and `?`. No name on Windows can hold the last two."""
+    if re.match(r"~($|[/\\])", argument):
+        argument = str(Path.home()) + argument[1:]
+    drive, pattern = os.path.splitdrive(argument)
+    if not re.search(r"[*?]", pattern):
+        return [argument]
+    return sorted(glob.glob(drive + pattern.replace("[", "[[]"), recursive=True)) or [argument]  # noqa: PTH207
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Prints results to standard output and all else to standard error, with control characters escaped."""
 
+import io
 import json
 import logging
 import os
@@ -61,6 +62,13 @@ def open_closed_streams() -> None:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
     sys.stderr = sys.stderr or Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
+
+
+def encode_streams_as_names() -> None:
+    """On Windows, a file or a pipe would get the local code page, which lacks most letters. Names there are UTF-8."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=sys.getfilesystemencoding(), errors="backslashreplace")
 
 
 def echo_problem(text: str) -> None:

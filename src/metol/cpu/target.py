@@ -1,7 +1,8 @@
 """The vector units that we generate code for."""
 
+import ctypes
 import functools
-import platform
+import sys
 from dataclasses import dataclass, replace
 
 from metol.errors import NotSupported
@@ -46,27 +47,30 @@ AVX512 = Target("avx512", 16, 32, "x86-64-v4", "-prefer-256-bit")
 AVX2 = Target("avx2", 8, 16, "x86-64-v3", "", pair_product="vpmaddwd")
 SSE = Target("sse", 4, 16, "x86-64", "")
 NEON = Target("neon", 4, 32, "generic", "+neon", is_arm=True)
+NEON_DOT = replace(NEON, features="+neon,+dotprod")
 AVX512_VNNI = replace(AVX512, features=f"{AVX512.features},+avx512vnni", pair_product="vpdpwssd")
 AVX2_VNNI = replace(AVX2, features="+avxvnni", pair_product="vpdpwssd")
 
 _AVX2_FEATURES = ("avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe")
 _AVX512_FEATURES = (*_AVX2_FEATURES, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 
 @functools.cache
 def host_targets() -> tuple[Target, ...]:
     """Every target that this CPU can run, widest first."""
-    machine = platform.machine().lower()
-    if machine in ("arm64", "aarch64"):
-        return (NEON,)
-    if machine not in ("x86_64", "amd64"):
-        raise NotSupported(f"there are no native kernels for {machine} processors")
     try:
         import llvmlite.binding as llvm
 
-        features = llvm.get_host_cpu_features()
+        # Not `platform.machine`: on Windows for Arm that says ARM64, even in an emulated x86-64 process.
+        machine = llvm.get_process_triple().partition("-")[0]
+        features = llvm.get_host_cpu_features() if machine == "x86_64" else {}
     except (ImportError, OSError, RuntimeError) as error:
         raise NotSupported(f"LLVM does not load: {error}") from error
+    if machine in ("arm64", "aarch64"):
+        return (NEON_DOT if _has_arm_dot_products() else NEON,)
+    if machine != "x86_64":
+        raise NotSupported(f"there are no native kernels for {machine} processors")
     needs = {AVX512: _AVX512_FEATURES, AVX2: _AVX2_FEATURES, SSE: ()}
     widest, *others = (target for target, names in needs.items() if all(features.get(name) for name in names))
     with_vnni = {(AVX512, "avx512vnni"): AVX512_VNNI, (AVX2, "avxvnni"): AVX2_VNNI}
@@ -77,3 +81,10 @@ def host_targets() -> tuple[Target, ...]:
 
 def host_target() -> Target:
     return host_targets()[0]
+
+
+def _has_arm_dot_products() -> bool:
+    """LLVM does not report them. All of Apple's processors have them."""
+    if sys.platform == "linux":
+        return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP)) & _HWCAP_ASIMDDP)
+    return sys.platform == "darwin"

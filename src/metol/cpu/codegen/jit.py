@@ -24,7 +24,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def kernel_address(kernel: Kernel) -> int:
-    return _address(kernel, kernel.target, lambda name: kernel_source(name, kernel))
+    return function_address(kernel, kernel.target, lambda name: kernel_source(name, kernel))
 
 
 def dispatcher_address(target: Target) -> int:
@@ -33,7 +33,7 @@ def dispatcher_address(target: Target) -> int:
 
         return dispatcher_source(name, target)
 
-    return _address(target, target, source)
+    return function_address(target, target, source)
 
 
 def kernel_source(name: str, kernel: Kernel) -> str:
@@ -61,7 +61,8 @@ def object_code(source: str, target: Target, triple: str | None = None) -> bytes
     return bytes(machine.emit_object(module))
 
 
-def _address(description: object, target: Target, source: Callable[[str], str]) -> int:
+def function_address(description: object, target: Target, source: Callable[[str], str]) -> int:
+    """`source` gives LLVM's text for a function of the given name. The description's `repr` keys the cache."""
     with _lock:
         if description not in _addresses:
             key = f"{_generator_version()} {description!r}"

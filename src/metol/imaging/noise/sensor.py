@@ -21,6 +21,7 @@ _SMOOTH = slice(0, 12)
 _CHOOSING, _CHECKING, _MEASURING = np.r_[12:30, 30:112:2], np.r_[31:112:2], np.r_[112:144]
 _GROUPS = 12
 _LEAST_CHOSEN = 5
+_ROWS_PER_PRODUCT = 12
 # Read noise in electrons, which decides only where a frame has too few brightnesses to tell shot noise from it.
 _READ_ELECTRONS = np.geomspace(0.2, 200, 50)
 _USUAL_READ_ELECTRONS, _READ_SPREAD = 4.0, 1.0
@@ -86,10 +87,16 @@ def _patterns(colours: tuple[int, ...]) -> Array:
     return np.ascontiguousarray(vectors[:, ::-1])
 
 
+def _product(rows: Array, matrix: Array) -> Array:
+    """A few rows at a time. For more, BLAS starts threads that go on spinning beside the network's."""
+    parts = np.split(rows, range(_ROWS_PER_PRODUCT, len(rows), _ROWS_PER_PRODUCT))
+    return np.concatenate([part @ matrix for part in parts])
+
+
 def _colour_means(values: Array, colours: NDArray[np.integer]) -> Array:
     """For each site, the mean of its colour in its block."""
     members = colours[:, None] == np.unique(colours)
-    return np.asarray((values @ (members / members.sum(axis=0))) @ members.T)
+    return _product(_product(values, members / members.sum(axis=0)), members.T.astype(float))
 
 
 def _fit(values: Array, colours: NDArray[np.integer], usual_shot: float) -> tuple[SensorNoise, NDArray[np.intp]]:
@@ -99,7 +106,7 @@ def _fit(values: Array, colours: NDArray[np.integer], usual_shot: float) -> tupl
     # Shading changes all colours by one factor. In proportion to their means they form one image, whose finest
     # patterns are nearly empty. The other terms keep a dark colour from outweighing the rest.
     weights = 1 / (light + 0.15 * light.mean(axis=1, keepdims=True) + 2 * detail.std(axis=1, keepdims=True) + 1e-12)
-    powers = np.square((detail * weights) @ patterns)
+    powers = np.square(_product(detail * weights, patterns))
     shares = np.square(weights) * np.square(patterns[:, _MEASURING]).mean(axis=1)
     busy, fine, quiet = (
         powers[:, part].mean(axis=1) / shares.sum(axis=1) for part in (_CHOOSING, _CHECKING, _MEASURING)
@@ -168,7 +175,7 @@ def _most_shot(signal: Array, variance: Array) -> Array:
 def _gains(flat: Array, colours: NDArray[np.integer], noise: SensorNoise) -> Array:
     """Each colour's gain, relative to green's, from blocks that hold only noise."""
     light, smooth = np.maximum(_colour_means(flat, colours), 0), _patterns(tuple(colours.tolist()))[:, _SMOOTH]
-    powers = np.square(flat - flat @ smooth @ smooth.T) / (1 - np.square(smooth).sum(axis=1))
+    powers = np.square(flat - _product(_product(flat, smooth), smooth.T)) / (1 - np.square(smooth).sum(axis=1))
     expected, gains = noise.shot * light + noise.read**2, []
     for colour in range(3):
         found, shot, read = (

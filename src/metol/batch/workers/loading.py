@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from metol.batch.checksums import is_unedited
 from metol.batch.stamps import Stamp, sidecar_digests, status_digest, with_assumed_camera
 from metol.errors import PhotoError
+from metol.imaging.limits import check_raw_size
 from metol.imaging.metadata.extraction import read_summary
 from metol.imaging.photo import Photo
 from metol.imaging.raw.detect import is_raw
@@ -18,6 +20,8 @@ from metol.imaging.reading import read_photo
 if TYPE_CHECKING:
     from metol.imaging.edits.carrying import Edits
     from metol.imaging.raw.photo import RawPhoto
+
+_BLOCK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,16 @@ class Loaded:
     """The result that is to be refreshed."""
     earlier_record: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+
+
+def read_ahead(raw: Path) -> None:
+    """Bring a raw from a slow card into the system's cache, so that `load` needs only a core. `load` reports faults."""
+    with suppress(OSError, PhotoError):
+        check_raw_size(raw)
+        if raw.is_file():
+            with raw.open("rb") as file:
+                while file.read(_BLOCK_BYTES):
+                    pass
 
 
 def load(

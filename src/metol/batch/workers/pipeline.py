@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 
 from metol.base.permissions import make_folder
 from metol.base.progress import Progress, part_of
+from metol.base.side_work import side_work
 from metol.batch.checksums import BLANK, fill_in_checksum
 from metol.batch.filters import has_stamp
 from metol.batch.recipe import Job, Recipe
 from metol.batch.report import Outcome, failure, gathering_warnings, with_warnings
 from metol.batch.stamps import Stamp
 from metol.batch.workers.isolation import Caller
-from metol.batch.workers.loading import Loaded, load, load_result
+from metol.batch.workers.loading import Loaded, load, load_result, read_ahead
 from metol.batch.workers.maps import process_map, replay_map
 from metol.batch.workers.refreshing import keep_compressed_picture, replay
 from metol.errors import Cancelled, PhotoError
@@ -46,7 +47,10 @@ def read(reader: Caller, job: Job, recipe: Recipe) -> Loaded | Outcome:
             first = recipe.without_first(job.skips_first).first
             develop, assumed = not (first or recipe).task.raw, recipe.assumed_profile
             reading = recipe.max_pixels, assumed, recipe.edits, recipe.carries_edits(job.raw), recipe.assumed_camera
-            loaded = reader.call(load, job.source, job.raw, develop, job.recipe_digest, *reading)
+            if job.raw:
+                reader.call(read_ahead, job.source)
+            with side_work() if job.raw else nullcontext():
+                loaded = reader.call(load, job.source, job.raw, develop, job.recipe_digest, *reading)
             if job.refreshes:
                 earlier, record = reader.call(load_result, job.target.path)
                 loaded = replace(loaded, earlier=earlier, earlier_record=record)

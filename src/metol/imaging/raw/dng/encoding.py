@@ -1,6 +1,9 @@
 """Lays sensor data out in a TIFF file, in the few ways that every DNG reader understands."""
 
+import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -39,7 +42,9 @@ def pattern_tags(pattern: NDArray[np.uint8]) -> dict[int, Tag]:
 
 def write_sensor_page(
     tiff: tifffile.TiffWriter, pixels: NDArray[Any], tags: Mapping[int, Tag], *, compress: bool, threads: int = 1
-) -> None:
+) -> list[bytes]:
+    """Tiles of lossless JPEG are returned for `append_tiles`, and the page has stand-ins for them."""
+    tiles: list[bytes] = []
     is_one_plane = pixels.shape[2] == 1
     data = pixels[..., 0] if is_one_plane else pixels
     options = page_options(tags)
@@ -58,7 +63,18 @@ def write_sensor_page(
         # LibRaw takes a picture that is two such tiles wide for another layout, and scrambles it.
         tile = side, 2 * side if pixels.shape[1] == 2 * side else side
         options |= {"shape": data.shape, "dtype": data.dtype, "tile": tile, "bitspersample": 16}
-        tiff.write(_jpeg_tiles(pixels, *tile), compression="jpeg", compressionargs={"lossless": True}, **options)
+        tiles += _jpeg_tiles(pixels, *tile)
+        tiff.write((bytes(2) for _ in tiles), compression="jpeg", compressionargs={"lossless": True}, **options)
+    return tiles
+
+
+def append_tiles(file: BinaryIO, tiles: list[bytes]) -> None:
+    """Put the sensor's tiles at the file's end, and point its page at them."""
+    lengths, start = [len(tile) for tile in tiles], file.seek(0, os.SEEK_END)
+    file.writelines(tiles)
+    with _sensor_page(file) as page:
+        page.tags[Code.TILE_OFFSETS].overwrite(list(accumulate(lengths[:-1], initial=start)), dtype=Kind.LONG)
+        page.tags[Code.TILE_BYTE_COUNTS].overwrite(lengths, dtype=Kind.LONG)
 
 
 def unchain_sensor_page(file: BinaryIO) -> None:
@@ -69,10 +85,16 @@ def unchain_sensor_page(file: BinaryIO) -> None:
 
 def declare_linear(file: BinaryIO) -> None:
     """Make the sensor's page a LinearRaw one, which tifffile will not write with one sample."""
+    with _sensor_page(file) as page:
+        page.tags[Code.PHOTOMETRIC].overwrite(LINEAR_RAW)
+
+
+@contextmanager
+def _sensor_page(file: BinaryIO) -> Iterator[tifffile.TiffPage]:
     file.seek(0)
     with tifffile.TiffFile(file) as tiff:
         assert tiff.pages.first.pages
-        tiff.pages.first.pages[0].aspage().tags[Code.PHOTOMETRIC].overwrite(LINEAR_RAW)
+        yield tiff.pages.first.pages[0].aspage()
 
 
 def rename_tag(file: BinaryIO, old_code: int, new_code: int) -> None:

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 import metol
 from metol.base.cores import usable_core_count
+from metol.base.side_work import side_work
 from metol.imaging.metadata.embedding import Record, tag_tiff
 from metol.imaging.metadata.previews import blanked
 from metol.imaging.raw import libraw
 from metol.imaging.raw.cameras.names import camera_name
 from metol.imaging.raw.dng.colour import missing_colour_tags
 from metol.imaging.raw.dng.encoding import (
+    append_tiles,
     declare_linear,
     page_options,
     pattern_tags,
@@ -54,7 +56,8 @@ def write_dng(
     record: Record | None = None,
 ) -> None:
     """Write a thumbnail, the sensor's data and a preview, with the source's metadata. The file is whole or absent."""
-    preview = unturned_preview(raw, _PREVIEW_SIDE)
+    with side_work():
+        preview = unturned_preview(raw, _PREVIEW_SIDE)
     if raw.metadata.frame and raw.metadata.frame.is_cropped:
         raw = _without_surroundings(raw)
     if min(raw.active.height, raw.active.width) < libraw.LEAST_SIDE:
@@ -70,11 +73,11 @@ def write_dng(
     first_page |= {"software": f"Metol {metol.__version__}"}
     first_page |= {"resolution": raw.metadata.dpi or _USUAL_DPI, "resolutionunit": "inch"}
     threads = threads or min(usable_core_count(), _MOST_THREADS)
-    # Exiv2 rewrites a whole file to tag it, so the DNG is put together in memory.
+    # Exiv2 rewrites a whole file to tag it, so the DNG is put together in memory, and its tiles join it last.
     untagged, xmp = io.BytesIO(), MARK if raw.denoised else None
-    with tifffile.TiffWriter(untagged, byteorder="<", bigtiff=False) as tiff:
+    with side_work(), tifffile.TiffWriter(untagged, byteorder="<", bigtiff=False) as tiff:
         tiff.write(shrunk(preview, _THUMBNAIL_SIDE), photometric="rgb", subfiletype=1, subifds=2, **first_page)
-        write_sensor_page(tiff, pixels, tags, compress=compress, threads=threads)
+        tiles = write_sensor_page(tiff, pixels, tags, compress=compress, threads=threads)
         _write_preview(tiff, preview, preview_tags)
     if raw.is_monochrome:
         declare_linear(untagged)
@@ -82,6 +85,8 @@ def write_dng(
     with writing_file(target) as partial, partial.open("r+b") as file:
         file.write(tag_tiff(untagged.getvalue(), raw.metadata, Path(target), record=record, xmp=xmp))
         rename_tag(file, _SPARE_CODE, Code.DNG_PRIVATE_DATA)
+        if tiles:
+            append_tiles(file, tiles)
         if raw.extra_profiles:
             append_extra_profiles(file, raw.extra_profiles)
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metol.base.cancellation import CancelToken
+from metol.base.side_work import threads_to_start
 from metol.cpu.codegen.jit import dispatcher_address
 from metol.cpu.codegen.signature import COUNTER_WORDS, SHARES_PER_THREAD
 from metol.cpu.target import Target
@@ -57,7 +58,7 @@ class ThreadPool:
         try:
             # Python refuses threads once the main one has ended, and the system may have none left.
             with suppress(RuntimeError):
-                for thread in range(1, threads):
+                for thread in range(1, threads_to_start(threads)):
                     jobs.append(self._helpers.submit(_help, call_of(thread), cores, commands, counters, token))
             yield
         finally:

@@ -20,6 +20,7 @@ _LINE_BYTES = 64  # of the cache
 # What a thread reads or writes in one command. Less spends the time on synchronising, more falls out of cache.
 _LEAST_BAND_BYTES = 256 << 10
 _MOST_BAND_BYTES = 2 << 20
+_MOST_WAITING_BYTES = 4 << 20
 # Shifting a layer's tiles adds a row of them, which pays only on an image this large.
 _SHIFTED_HEIGHT, _SHIFTED_ROW_BYTES = 192, 128 << 10
 
@@ -109,6 +110,7 @@ class Scheduler:
         self._steps, self._outputs, self._threads = steps, outputs, threads
         self._read_sizes, self._sizes = _checked_sizes(steps, input_sizes)
         self._needs = [self._needs_of(index, step) for index, step in enumerate(steps)]
+        self._busiest_bytes = max(self._row_bytes(index) * height for index, (height, _) in enumerate(self._sizes))
         self._bands = [self._band_limits(index, step) for index, step in enumerate(steps)]
         self._readers: list[list[tuple[int, list[int]]]] = [[] for _ in steps]
         for index, needs in enumerate(self._needs):
@@ -143,11 +145,18 @@ class Scheduler:
         # The later image first: computing it usually computes the earlier one on the way.
         return sorted(needs, key=lambda need: -need.image)
 
-    def _band_limits(self, index: int, step: RowStep) -> tuple[int, int]:
+    def _row_bytes(self, index: int) -> int:
+        """What one row of results writes, or reads if that is more."""
         (height, width), (source_height, source_width) = self._sizes[index], self._read_sizes[index]
-        row_bytes = max(width * step.pixel_bytes, source_width * step.source_pixel_bytes * source_height // height)
+        step = self._steps[index]
+        return max(width * step.pixel_bytes, source_width * step.source_pixel_bytes * source_height // height)
+
+    def _band_limits(self, index: int, step: RowStep) -> tuple[int, int]:
+        (height, width), row_bytes = self._sizes[index], self._row_bytes(index)
+        # While a band of a small image gathers, the large ones that wait for it must keep as great a share of theirs.
+        affordable = _MOST_WAITING_BYTES * row_bytes * height // self._busiest_bytes
         # Each command fetches the weights again, usually from main memory.
-        least_bytes = max(_LEAST_BAND_BYTES, min(2 * step.weight_bytes, _MOST_BAND_BYTES))
+        least_bytes = max(min(_LEAST_BAND_BYTES, affordable), min(2 * step.weight_bytes, _MOST_BAND_BYTES))
         least = max(1, self._threads * step.fewest_pixels // width, self._threads * least_bytes // row_bytes)
         return least, max(2 * least, self._threads * _MOST_BAND_BYTES // row_bytes)
 

@@ -69,6 +69,19 @@ class ThreadPool:
             job.cancel()
         token._check()
 
+    def prepared(self, target: Target, commands: NDArray[np.int64], scratch: int) -> Callable[[], None]:
+        """A function that runs the commands on the caller's thread alone, for runs too short to share or to cancel."""
+        counters = np.zeros((len(commands), SHARES_PER_THREAD, COUNTER_WORDS), np.int64)
+        addresses, flag = (commands.ctypes.data, len(commands), counters.ctypes.data), _NEVER_CANCELLED._flag
+        words = *addresses, 1, 0, scratch, ctypes.addressof(flag), *_waiting_functions()
+        dispatch, arguments = _DISPATCHER(dispatcher_address(target)), [ctypes.c_int64(word) for word in words]
+
+        def run(kept: object = commands) -> None:
+            counters.fill(0)
+            dispatch(*arguments)
+
+        return run
+
     def close(self) -> None:
         self._helpers.shutdown()
 

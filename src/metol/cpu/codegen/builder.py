@@ -59,6 +59,9 @@ class Function:
     def vector(self, number: float) -> Vector:
         return Vector(self.builder, ir.VectorType(FLOAT, self.lanes)([float(number)] * self.lanes))
 
+    def lane_numbers(self) -> Vector:
+        return Vector(self.builder, ir.VectorType(FLOAT, self.lanes)([float(lane) for lane in range(self.lanes)]))
+
     def variable(self, initial: Held) -> Variable[Held]:
         return Variable(self.builder, initial)
 

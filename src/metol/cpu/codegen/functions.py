@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 _ROUNDER = 1.5 * 2**23 + 127
 _LN2_HIGH = 355 / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
+# Fitted to the relative error between -1/2 and 1/2.
+_POWER_OF_TWO_SERIES = (0.693146978, 0.240222421, 0.0555073375, 0.00967151297, 0.00132647274)
 # Abramowitz and Stegun, formula 7.1.26.
 _ERF_SLOPE = 0.3275911
 _ERF_SERIES = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
@@ -39,6 +41,13 @@ def _exponential_parts(value: Vector) -> tuple[Vector, Vector]:
 def _exp(value: Vector) -> Vector:
     power, excess = _exponential_parts(value)
     return power * excess + power
+
+
+def exp_of_negative(value: Vector) -> Vector:
+    """For a softmax. It is exactly 0 below -88, and good to 1e-7 of 1."""
+    power = (value * (1 / math.log(2))).at_least(-127.0)
+    rounded = power + _ROUNDER
+    return rounded.bits_shifted_left(23) * (_series(power - (rounded - _ROUNDER), _POWER_OF_TWO_SERIES) + 1.0)
 
 
 def _expm1(value: Vector) -> Vector:
@@ -76,6 +85,7 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "max": lambda value, limit: value.at_least(limit),
     "min": lambda value, limit: value.at_most(limit),
     "or_nan": lambda result, other: other.is_nan().choose(other, result),
+    "if_nan": lambda value, nan, otherwise: value.is_nan().choose(nan, otherwise),
     "abs": lambda value: value.intrinsic("fabs"),
     "sqrt": lambda value: value.intrinsic("sqrt"),
     "if_negative": lambda value, negative, otherwise: (value < 0.0).choose(negative, otherwise),

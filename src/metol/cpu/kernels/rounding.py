@@ -48,6 +48,10 @@ class Rounding:
 
     def pack(self, matrices: NDArray[np.float32], blocking: Blocking) -> NDArray[np.float32]:
         """Round [matrix, depth, channel] weights, and arrange them in panels."""
+        return blocking.pack(self.rounded(matrices))
+
+    def rounded(self, matrices: NDArray[np.float32]) -> NDArray[np.float32]:
+        """From [matrix, depth, channel] weights, [matrix, level, channel]."""
         packed = np.zeros((len(matrices), self.levels, matrices.shape[2]), np.float32)
         for matrix, levels in zip(matrices, packed, strict=True):
             values = matrix.astype(np.float64)
@@ -59,7 +63,7 @@ class Rounding:
                 halves[start : start + half, :, 0] = run[:half]
                 halves[start : start + len(run) - half, :, 1] = run[half:]
                 start += half
-        return blocking.pack(packed)
+        return packed
 
     def measure(self, code: Function, vectors: Sequence[Sequence[Floats]], steps: Floats, scales: Floats) -> None:
         """Store the steps of up to `GROUP` vectors, given by their runs, and the inverses. Both take `GROUP` floats."""

@@ -13,6 +13,7 @@ from metol.cpu.kernels.direct import Direct
 from metol.cpu.kernels.product import Blocking
 from metol.cpu.kernels.rounding import GROUP, RoundedBlock, Rounding
 from metol.cpu.kernels.winograd import Winograd
+from metol.cpu.kernels.winograd_matrices import transformed_weights
 from metol.cpu.target import MOST_BLOCK_PIXELS
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Winograd16(Winograd):
     """Each plane of each tile has its own step. A tile's steps follow its planes, `GROUP` floats for each row."""
 
     def pack(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        return self._rounding.pack(self.matrices(weights), self.blocking)
+        return self._rounding.pack(transformed_weights(weights, self.tile), self.blocking)
 
     @property
     def blocking(self) -> Blocking:

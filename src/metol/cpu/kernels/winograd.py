@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metol.cpu.kernels.tiled import Tiled
-from metol.cpu.kernels.winograd_matrices import transform_input, transform_output, weight_matrix
+from metol.cpu.kernels.winograd_matrices import transform_input, transform_output, transformed_weights
 from metol.cpu.target import LINE_FLOATS
 
 if TYPE_CHECKING:
@@ -21,16 +21,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Winograd(Tiled):
     def pack(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        return self.blocking.pack(self.matrices(weights))
-
-    def matrices(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The [plane, depth, channel] weights, transformed in float64."""
-        matrix = weight_matrix(self.tile)
-        taps = weights.transpose(2, 3, 1, 0).reshape(9, -1).astype(np.float64)
-        planes = np.empty((self.planes, taps.shape[1]), np.float32)
-        for plane, mix in zip(planes, np.kron(matrix, matrix), strict=True):
-            plane[:] = np.einsum("t,tw->w", mix, taps)  # BLAS would start threads that spin beside ours.
-        return planes.reshape(self.planes, *self.plane_shape)
+        return self.blocking.pack(transformed_weights(weights, self.tile))
 
     @property
     def side(self) -> int:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from metol.cpu.codegen.values import Vector
 
 # Interpolation uses 0, infinity, and each of these with both signs. Points near 1 round least.
-_POINTS = {4: (0.625, 1.5), 6: (1.0, 2.0, 0.5)}
+_POINTS = {2: (1.0,), 4: (0.625, 1.5), 6: (1.0, 2.0, 0.5)}
 
 
 def _finite_points(tile: int) -> list[float]:
@@ -36,6 +36,16 @@ def weight_matrix(tile: int) -> NDArray[np.float64]:
         for point in points
     ]
     return np.array([*rows, [0, 0, 1]])
+
+
+def transformed_weights(weights: NDArray[np.float32], tile: int) -> NDArray[np.float32]:
+    """From [channel, depth, 3, 3] weights, [plane, depth, channel], transformed in float64."""
+    matrix, (channels, depth) = weight_matrix(tile), weights.shape[:2]
+    taps = weights.transpose(2, 3, 1, 0).reshape(9, -1).astype(np.float64)
+    planes = np.empty((len(matrix) ** 2, taps.shape[1]), np.float32)
+    for plane, mix in zip(planes, np.kron(matrix, matrix), strict=True):
+        plane[:] = np.einsum("t,tw->w", mix, taps)  # BLAS would start threads that spin beside ours.
+    return planes.reshape(-1, depth, channels)
 
 
 def _combine(coefficients: Sequence[float], values: Sequence[Vector]) -> Vector:

@@ -60,6 +60,10 @@ def _pad(node: ir.Node) -> Match:
 
 @reads("Resize")
 def _resize(node: ir.Node) -> Match:
+    return single(resize_of(node), node)
+
+
+def resize_of(node: ir.Node) -> Resize:
     source, target = image_shape(node.inputs[0]), image_shape(node.outputs[0])
     mode, rounding = attribute(node, "mode", "nearest"), attribute(node, "nearest_mode", "round_prefer_floor")
     coordinates = attribute(node, "coordinate_transformation_mode", "half_pixel")
@@ -72,7 +76,7 @@ def _resize(node: ir.Node) -> Match:
         require(scales.shape == (4,) and (scales[:2] == 1).all())
         factors = Fraction(float(scales[2])), Fraction(float(scales[3]))
         require(source != target or (scales == 1).all())  # ONNX Runtime then copies, whatever the scales.
-    return single(Resize(factors, mode, coordinates, rounding, attribute(node, "cubic_coeff_a", -0.75)), node)
+    return Resize(factors, mode, coordinates, rounding, attribute(node, "cubic_coeff_a", -0.75))
 
 
 def _unshuffle(factor: int, by_channel: bool) -> Unshuffle:

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from metol.graph.patterns.reading import (
     Match,
@@ -24,6 +26,9 @@ from metol.program.operations import Expression, OtherPointwise, names_in, point
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 # Generated code grows with a formula's length.
 _MOST_INPUTS = 16
+
+# Gives the expression for a node's input of this number.
+Operands = Callable[[int], Expression]
 
 
 def operand(node: ir.Node, index: int) -> Expression:
@@ -71,27 +76,30 @@ def _gelu(node: ir.Node, value: Expression) -> Expression:
     return ("mul", ("mul", value, 0.5), ("add", step, 1.0))
 
 
-def _power(node: ir.Node, value: Expression) -> Expression:
-    exponent, square = operand(node, 1), ("mul", value, value)
+def _power(node: ir.Node, operands: Operands) -> Expression:
+    value, exponent = operands(0), operands(1)
+    square = ("mul", value, value)
     powers = {0.5: ("sqrt", value), 1.0: value, 2.0: square, 3.0: ("mul", square, value), -1.0: ("div", 1.0, value)}
     if not isinstance(exponent, float) or exponent not in powers:
         raise NoMatch
     return powers[exponent]
 
 
-def _batch_norm(node: ir.Node, value: Expression) -> Expression:
+def batch_norm_terms(node: ir.Node, channels: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Each channel's gain and bias."""
     gain, bias, mean, variance = (constant(node, index).astype(np.float64) for index in (1, 2, 3, 4))
     require(len(node.outputs) == 1 and not attribute(node, "training_mode", 0))
-    require(gain.shape == bias.shape == mean.shape == variance.shape == image_shape(node.outputs[0])[:1])
+    require(gain.shape == bias.shape == mean.shape == variance.shape == (channels,))
     gain /= np.sqrt(variance + attribute(node, "epsilon", 1e-5))
-    return ("add", ("mul", value, gain.astype(np.float32)), (bias - mean * gain).astype(np.float32))
+    return gain.astype(np.float32), (bias - mean * gain).astype(np.float32)
 
 
-def _applied(function: str) -> Callable[[ir.Node, Expression], Expression]:
-    def build(node: ir.Node, value: Expression) -> Expression:
+def _applied(function: str) -> Callable[[ir.Node, Operands], Expression]:
+    def build(node: ir.Node, operands: Operands) -> Expression:
         require(len(node.inputs) <= _MOST_INPUTS)
+        value = operands(0)
         for index in range(1, len(node.inputs)):
-            other = operand(node, index)
+            other = operands(index)
             value = (function, value, other)
             if function in ("max", "min") and isinstance(other, str):
                 value = ("or_nan", value, other)
@@ -101,10 +109,8 @@ def _applied(function: str) -> Callable[[ir.Node, Expression], Expression]:
 
 
 _OF_ONE = ("Neg", "Abs", "Sqrt", "Sigmoid", "Tanh", "Mish", "Erf")
-_EXPRESSIONS: dict[str, Callable[[ir.Node, Expression], Expression]] = {
+EXPRESSIONS: dict[str, Callable[[ir.Node, Expression], Expression]] = {
     **dict.fromkeys(_OF_ONE, lambda node, value: (node.op_type.lower(), value)),
-    **{operator: _applied(operator.lower()) for operator in ("Add", "Sub", "Mul", "Div", "Max", "Min")},
-    "BatchNormalization": _batch_norm,
     "Clip": _clip,
     "Elu": lambda node, value: ("if_negative", value, ("mul", ("expm1", value), attribute(node, "alpha", 1.0)), value),
     "Gelu": _gelu,
@@ -114,25 +120,43 @@ _EXPRESSIONS: dict[str, Callable[[ir.Node, Expression], Expression]] = {
     "HardSwish": lambda _, value: ("mul", value, _hard_sigmoid(value, 1 / 6, 0.5)),
     "Identity": lambda _, value: value,
     "LeakyRelu": lambda node, value: _leaky(value, attribute(node, "alpha", 0.01)),
-    "Pow": _power,
-    "PRelu": lambda node, value: _leaky(value, operand(node, 1)),
     "Reciprocal": lambda _, value: ("div", 1.0, value),
     "Relu": lambda _, value: ("max", value, 0.0),
-    "Sum": _applied("add"),
     "Swish": lambda node, value: ("mul", value, ("sigmoid", ("mul", value, attribute(node, "alpha", 1.0)))),
 }
+_OF_ALL_INPUTS: dict[str, Callable[[ir.Node, Operands], Expression]] = {
+    **{operator: _applied(operator.lower()) for operator in ("Add", "Sub", "Mul", "Div", "Max", "Min")},
+    "Pow": _power,
+    "PRelu": lambda _, operands: _leaky(operands(0), operands(1)),
+    "Sum": _applied("add"),
+}
+ELEMENTWISE = (*EXPRESSIONS, *_OF_ALL_INPUTS)
 _OTHERS = ("Atan", "Ceil", "Celu", "Cos", "Exp", "Floor", "Log", "Pow", "Round", "Selu", "Sign", "Sin", "Softplus")
+
+
+def expression_of(node: ir.Node, operands: Operands) -> Expression:
+    """Of an `ELEMENTWISE` node."""
+    require("axis" not in node.attributes)  # Before opset 7, broadcasting had an axis.
+    if node.op_type in EXPRESSIONS:
+        return EXPRESSIONS[node.op_type](node, operands(0))
+    return _OF_ALL_INPUTS[node.op_type](node, operands)
 
 
 def _match(expression: Expression, *nodes: ir.Node) -> Match:
     output = nodes[-1].outputs[0]
-    require(names_in(expression) and "axis" not in nodes[0].attributes)  # Before opset 7, broadcasting had an axis.
+    require(names_in(expression))
     return Match(nodes, (pointwise_layer(expression, image(output), image_shape(output)),))
 
 
-@reads(*_EXPRESSIONS)
+@reads(*ELEMENTWISE)
 def _pointwise(node: ir.Node) -> Match:
-    return _match(_EXPRESSIONS[node.op_type](node, operand(node, 0)), node)
+    return _match(expression_of(node, partial(operand, node)), node)
+
+
+@reads("BatchNormalization")
+def _batch_norm(node: ir.Node) -> Match:
+    gain, bias = batch_norm_terms(node, image_shape(node.outputs[0])[0])
+    return _match(("add", ("mul", operand(node, 0), gain), bias), node)
 
 
 @reads(*_OTHERS)

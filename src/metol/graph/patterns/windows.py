@@ -12,15 +12,18 @@ from metol.graph.patterns.reading import Match, attribute, constant, image_shape
 from metol.program.operations import Convolution, OtherUpConvolution, Pool, UpConvolution, Window
 
 
-def _window(node: ir.Node, size: Sequence[int]) -> Window:
-    strides, dilations = attribute(node, "strides", (1, 1)), attribute(node, "dilations", (1, 1))
-    pads, automatic = attribute(node, "pads", (0, 0, 0, 0)), attribute(node, "auto_pad", "NOTSET")
-    require(len(size) == len(strides) == len(dilations) == 2 and len(pads) == 4)
+def window_of(node: ir.Node, size: Sequence[int], rank: int = 2) -> Window:
+    """A window of rank 1 becomes one row high."""
+    strides, dilations = attribute(node, "strides", (1,) * rank), attribute(node, "dilations", (1,) * rank)
+    pads, automatic = attribute(node, "pads", (0, 0) * rank), attribute(node, "auto_pad", "NOTSET")
+    require(len(size) == len(strides) == len(dilations) == rank and len(pads) == 2 * rank)
     require(min(*size, *strides, *dilations) >= 1 and min(pads) >= 0)
     require(tuple(attribute(node, "kernel_shape", size)) == tuple(size))
     # Specialising has spelled out the SAME padding that is beyond doubt.
     require(automatic == "NOTSET" or (automatic == "VALID" and not any(pads)))
     rounds_up = bool(attribute(node, "ceil_mode", 0))
+    if rank == 1:
+        return Window((1, size[0]), (1, strides[0]), (1, dilations[0]), (0, pads[0], 0, pads[1]), rounds_up)
     return Window((size[0], size[1]), tuple(strides), tuple(dilations), tuple(pads), rounds_up)
 
 
@@ -40,13 +43,13 @@ def _convolution(node: ir.Node) -> Match:
     groups = attribute(node, "group", 1)
     require(weights.shape[0] == image_shape(node.outputs[0])[0])
     require(weights.shape[1] * groups == image_shape(node.inputs[0])[0])
-    return single(Convolution(_window(node, weights.shape[2:]), weights, bias, groups, needs_direct_sums(node)), node)
+    return single(Convolution(window_of(node, weights.shape[2:]), weights, bias, groups, needs_direct_sums(node)), node)
 
 
 @reads("ConvTranspose")
 def _transposed_convolution(node: ir.Node) -> Match:
     weights, bias = _weights_and_bias(node)
-    window, trailing = _window(node, weights.shape[2:]), tuple(attribute(node, "output_padding", (0, 0)))
+    window, trailing = window_of(node, weights.shape[2:]), tuple(attribute(node, "output_padding", (0, 0)))
     require("output_shape" not in node.attributes and len(trailing) == 2)
     square = (window.size[0],) * 2
     channels = image_shape(node.inputs[0])[0], image_shape(node.outputs[0])[0]
@@ -63,6 +66,6 @@ def _transposed_convolution(node: ir.Node) -> Match:
 @reads("MaxPool", "AveragePool")
 def _pool(node: ir.Node) -> Match:
     require(not any(output.uses() or output.is_graph_output() for output in node.outputs[1:]))
-    window = _window(node, attribute(node, "kernel_shape", ()))
+    window = window_of(node, attribute(node, "kernel_shape", ()))
     require(all(amount < window.size[side % 2] for side, amount in enumerate(window.padding)))
     return single(Pool(window, node.op_type == "MaxPool", bool(attribute(node, "count_include_pad", 0))), node)

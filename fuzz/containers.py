@@ -9,6 +9,7 @@ from metol.imaging.preview import display_pixels
 from metol.imaging.raw.detect import is_raw
 from metol.imaging.reading import read_photo
 from metol.imaging.writing import write_photo
+from tests.imaging import libjxl
 from tests.imaging.pictures import encoded, matrix_profile, scene
 
 
@@ -20,6 +21,7 @@ def seeds(folder):
     tifffile.imwrite(folder / "big.tif", pixels, bigtiff=True, iccprofile=profile, compression="zlib", tile=(16, 16))
     formats = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF")
     plain = [encoded(pixels, name) for name in formats]
+    plain += [libjxl.encode(pixels, kind, lossless=False) for kind in (None, profile)]
     return [*plain, *(encoded(pixels, name, **described) for name in formats), (folder / "big.tif").read_bytes()]
 
 

@@ -1,9 +1,7 @@
 """Samples mean what the file says."""
 
-import ctypes
 import io
 import struct
-from importlib import import_module
 
 import imagecodecs
 import numpy as np
@@ -17,42 +15,11 @@ from metol.imaging.colour.assumed import assumed_profile
 from metol.imaging.colour.management import to_srgb
 from metol.imaging.containers import png
 from metol.imaging.reading import read_photo
-from tests.imaging.pictures import INKS, SRGB, difference, encoded, grey_profile, matrix_profile, noise, scene
+from tests.imaging.pictures import INKS, SRGB, difference, encoded, matrix_profile, noise, scene
 
 pillow_heif.register_heif_opener()
 
 RAMP = np.tile(np.arange(256, dtype=np.uint8), (16, 1))
-
-
-def jpeg_xl(pixels, profile, *, lossless, black=None):
-    """Made by libjxl itself, since imagecodecs writes neither a profile nor a black plate."""
-    libjxl = ctypes.CDLL(import_module("imagecodecs._jpegxl").__file__)
-    libjxl.JxlEncoderCreate.restype = libjxl.JxlEncoderFrameSettingsCreate.restype = ctypes.c_void_p
-    encoder, size = ctypes.c_void_p(libjxl.JxlEncoderCreate(None)), ctypes.c_size_t
-
-    def call(name, *arguments):
-        assert getattr(libjxl, f"JxlEncoder{name}")(*arguments) == 0, name
-
-    info, pixels = (ctypes.c_uint32 * 128)(), np.ascontiguousarray(np.atleast_3d(pixels))
-    libjxl.JxlEncoderInitBasicInfo(info)
-    info[2], info[1], info[13] = pixels.shape
-    info[9], info[14] = lossless, black is not None
-    call("SetBasicInfo", encoder, info)
-    if black is not None:
-        libjxl.JxlEncoderInitExtraChannelInfo(4, info)
-        call("SetExtraChannelInfo", encoder, size(0), info)
-    call("SetICCProfile", encoder, profile, size(len(profile)))
-    frame = ctypes.c_void_p(libjxl.JxlEncoderFrameSettingsCreate(encoder, None))
-    call("SetFrameLossless", frame, lossless)
-    call("SetFrameDistance", frame, ctypes.c_float(0 if lossless else 0.1))
-    call("AddImageFrame", frame, struct.pack("IiiN", pixels.shape[2], 2, 0, 0), pixels.tobytes(), size(pixels.size))
-    if black is not None:
-        call("SetExtraChannelBuffer", frame, struct.pack("IiiN", 1, 2, 0, 0), black.tobytes(), size(black.size), 0)
-    libjxl.JxlEncoderCloseInput(encoder)
-    output, room = ctypes.create_string_buffer(2**17), size(2**17)
-    call("ProcessOutput", encoder, ctypes.byref(ctypes.c_void_p(ctypes.addressof(output))), ctypes.byref(room))
-    libjxl.JxlEncoderDestroy(encoder)
-    return output.raw[: len(output) - room.value]
 
 
 @pytest.mark.parametrize("file_format", ["AVIF", "HEIF"])
@@ -84,22 +51,6 @@ def test_a_narrow_range_heic_is_expanded_once(saved, mode):
     content[content.index(b"nclx") + 10] = 0
     pixels = read_photo(saved(content)).pixels
     assert difference(pixels[8, 8::16, 0] / np.iinfo(pixels.dtype).max, np.array([0, 1 / 3, 1])) < 0.005
-
-
-@pytest.mark.parametrize("grey", [False, True])
-def test_a_lossy_jpeg_xl_keeps_its_shadows_and_its_gamut(saved, grey):
-    pixels = np.dstack([RAMP] if grey else [RAMP, RAMP // 2, RAMP // 3])
-    profile = grey_profile(2.6) if grey else matrix_profile("prophoto", table=np.linspace(0, 1, 64) ** 2.5)
-    photo = read_photo(saved(jpeg_xl(pixels, profile, lossless=False)))
-    assert np.abs(photo.pixels - pixels.astype(int))[:, 20:].mean() < 1
-    assert len(np.unique(photo.pixels[:, 20:60, 0])) > 35
-    assert grey or photo.profile == profile
-
-
-def test_a_cmyk_jpeg_xl_keeps_its_black_plate(saved):
-    inks = noise((16, 16, 4))
-    content = jpeg_xl(~inks[..., :3], INKS, lossless=True, black=~inks[..., 3])
-    np.testing.assert_array_equal(read_photo(saved(content)).pixels, to_srgb(inks, INKS, np.uint8))
 
 
 @pytest.mark.parametrize("file_format", ["JPEG", "TIFF"])

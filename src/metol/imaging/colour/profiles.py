@@ -170,6 +170,16 @@ def cicp_profile(primaries: int, transfer: int, *, grey: bool = False) -> bytes 
     return make_profile(("Grey" if grey else name) + curve_name, None if grey else chromaticities, curve, cicp)
 
 
+def described_profile(primaries: Chromaticities, transfer: int, gamma: float | None, *, grey: bool) -> bytes | None:
+    """Like `cicp_profile`, for any primaries. A `gamma` takes the place of the code point `transfer`."""
+    code = next((code for code, (_, known) in _PRIMARIES.items() if known == primaries), None)
+    if code and not gamma:
+        return cicp_profile(code, transfer, grey=grey)
+    curve_name, curve = (f", gamma {gamma:.3g}", gamma_tag(gamma)) if gamma else _transfer(transfer)
+    name = "Grey" if grey else _PRIMARIES[code][0] if code else "RGB"
+    return make_profile(name + curve_name, None if grey else primaries, curve)
+
+
 def cicp_of(profile: bytes) -> bytes | None:
     """The H.273 code points that a profile carries, which is how HDR is told apart."""
     for entry in range(132, min(132 + 12 * int.from_bytes(profile[128:132]), len(profile)), 12):

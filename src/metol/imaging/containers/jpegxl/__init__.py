@@ -1,0 +1,1 @@
+"""The header of a JPEG XL file (ISO/IEC 18181-1), of which imagecodecs tells nothing."""

@@ -50,12 +50,12 @@ class Network:
         moved = self.node("Transpose", split, perm=[0, 1, 3, 5, 2, 4])
         return self.node("Reshape", moved, self.constant([-1, channels * factor**2, rows, columns], np.int64))
 
-    def finish(self, *outputs, opset=20):
+    def finish(self, *outputs, opset=20, rank=4):
         names = ["output", *(f"output{index}" for index in range(1, len(outputs)))]
         nodes = self._nodes + [
             helper.make_node("Identity", [old], [new]) for old, new in zip(outputs, names, strict=True)
         ]
-        declared = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * 4) for name in names]
+        declared = [helper.make_tensor_value_info(name, TensorProto.FLOAT, rank and [None] * rank) for name in names]
         graph = helper.make_graph(nodes, "network", self._inputs, declared, self._constants)
         return helper.make_model(
             graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10

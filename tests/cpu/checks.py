@@ -23,11 +23,11 @@ def reference(model, feeds):
     return onnxruntime.InferenceSession(model, options).run(None, feeds)
 
 
-def build(body, shape, opset=20, seed=0):
+def build(body, shape, opset=20, seed=0, rank=4):
     """The model that `body(net, input)` describes, and a feed for it."""
     net = Network(seed)
     outputs = body(net, net.input("input", shape))
-    model = net.finish(*([outputs] if isinstance(outputs, str) else outputs), opset=opset)
+    model = net.finish(*([outputs] if isinstance(outputs, str) else outputs), opset=opset, rank=rank)
     return model, {"input": net.random.standard_normal(shape, np.float32)}
 
 

@@ -1,4 +1,4 @@
-"""Our kernels behind the delegate interface."""
+"""Our kernels that stream rows of images, behind the delegate interface."""
 
 from functools import cache, partial
 

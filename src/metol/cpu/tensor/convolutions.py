@@ -1,0 +1,168 @@
+"""Lowers convolutions and pooling. A table of the pixels under each window makes padding, strides and batches free."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from metol.cpu.tensor.builder import Buffer, Builder, Tensor
+from metol.cpu.tensor.formula import Formula, Operand
+from metol.cpu.tensor.kernels.multiplying import block_shape
+from metol.cpu.tensor.kernels.window import Windows
+from metol.cpu.tensor.kernels.winograd import Winograd, Winograd16
+from metol.cpu.tensor.layout import ZEROS, Layout, Runs, grid
+from metol.cpu.tensor.products import LEAST_RUN, add_grouped_product, add_product, in_blocks, packed, takes_sixteen_bits
+from metol.cpu.tensor.step import Step, Table, Work
+from metol.program.operations import Convolution, Indices, Pool, Window
+from metol.program.tensor.operations import Dimensions
+
+# Wider windows than this, as pooling may have, are read one result at a time.
+_MOST_UNROLLED_COLUMNS = 16
+# In cycles for a vector, of one thread among two: weights come from main memory, and a plane is transformed.
+_FETCH_CYCLES, _TRANSFORM_CYCLES = 8, 4
+_LEAST_WINOGRAD_DEPTH = 16
+
+
+def convolution(builder: Builder, source: Tensor, operation: Convolution, shape: Dimensions) -> Runs:
+    weights, window, groups = operation.weights, operation.window, operation.groups
+    formula = Formula.of("result" if operation.bias is None else ("add", "result", operation.bias))
+    is_depthwise = groups > 1 and weights.shape[:2] == (groups, 1) and window.size[1] <= _MOST_UNROLLED_COLUMNS
+    if groups > 1 and not is_depthwise and builder.precision == "exact":
+        return _group_by_group(builder, source, operation, shape)
+    results = builder.new_runs(shape, 1)
+    if is_depthwise:
+        taps = np.pad(weights[:, 0], ((0, -groups % builder.target.lanes), (0, 0), (0, 0)))
+        step = _windows(builder, builder.whole_rows(source, 1), window, "weighted", results, formula)
+        step.weights = taps.reshape(-1, builder.target.lanes, math.prod(window.size)).swapaxes(1, 2).ravel()
+    elif groups > 1:
+        pixels = _under_windows(builder.whole_rows(source, 1), window, shape[2:])
+        inputs = Table(pixels.reshape(-1, math.prod(window.size)), source.shape[1])
+        add_grouped_product(builder, inputs, weights, results, formula)
+    elif tile := _winograd_tile(builder, operation, shape):
+        _winograd(builder, builder.whole_rows(source, 1), operation, tile, results, formula)
+    else:
+        inputs = _runs_under_windows(builder, source, window, shape[2:])
+        add_product(builder, inputs, weights, results, formula, may_round=not operation.needs_direct_sums)
+    return results
+
+
+def pool(builder: Builder, source: Tensor, operation: Pool, shape: Dimensions) -> Runs:
+    window, formula = operation.window, Formula.of("result")
+    pixels, results = builder.whole_rows(source, 1), builder.new_runs(shape, 1)
+    if not operation.takes_maximum:
+        counts = []
+        for axis, size in enumerate(source.shape[2:]):
+            first, last = operation.reads(axis, size)
+            before, after = window.padding[axis::2] if operation.counts_padding else (0, 0)
+            counts.append(last.clip(max=size + after - 1) + 1 - first.clip(-before))
+        areas = np.broadcast_to(np.outer(*counts).astype(np.float32)[..., None], (shape[0], *shape[2:], 1))
+        formula = Formula.of(("div", "result", Operand(builder.whole_rows(areas, 3).ravel(), is_scalar=True)))
+    _windows(builder, pixels, window, "max" if operation.takes_maximum else "sum", results, formula)
+    return results
+
+
+def _group_by_group(builder: Builder, source: Tensor, operation: Convolution, shape: Dimensions) -> Runs:
+    runs, parts = builder.runs(source, 1), []
+    members, depth = shape[1] // operation.groups, operation.weights.shape[1]
+    for group in range(operation.groups):
+        own = slice(group * members, (group + 1) * members)
+        bias = None if operation.bias is None else operation.bias[own]
+        single = replace(operation, weights=operation.weights[own], bias=bias, groups=1)
+        channels = runs.taken(1, np.arange(depth) + group * depth).layout
+        parts.append(convolution(builder, channels, single, (shape[0], members, *shape[2:])).starts)
+    return Runs(np.concatenate(parts, axis=1), 1, members)
+
+
+def _gathered(pixels: Indices, rows: Indices, columns: Indices, repeats_edge: bool = False) -> Indices:
+    """[item, y, x, ...] addresses at [block, tap] positions, as [item, y block, x block, y tap, x tap, ...]."""
+    if repeats_edge:
+        rows, columns = rows.clip(0, pixels.shape[1] - 1), columns.clip(0, pixels.shape[2] - 1)
+    else:
+        rows, columns = rows.clip(-1, pixels.shape[1]), columns.clip(-1, pixels.shape[2])
+        pixels = np.pad(pixels, [(0, 0), (0, 1), (0, 1)] + [(0, 0)] * (pixels.ndim - 3), constant_values=ZEROS)
+    return pixels[:, rows[:, None, :, None], columns[None, :, None, :]]
+
+
+def _positions(window: Window, axis: int, count: int) -> Indices:
+    return grid([count, window.size[axis]], [window.strides[axis], window.dilations[axis]], -window.padding[axis])
+
+
+def _under_windows(pixels: Indices, window: Window, size: Dimensions) -> Indices:
+    return _gathered(pixels, _positions(window, 0, size[0]), _positions(window, 1, size[1]))
+
+
+def _runs_under_windows(builder: Builder, source: Tensor, window: Window, size: Dimensions) -> Table:
+    """With few channels, the image is packed and padded so that each row of a window is one run."""
+    batch, depth, height, width = source.shape
+    count = batch * math.prod(size)
+    if depth >= LEAST_RUN or window.size[1] == 1 or window.dilations[1] > 1 or not isinstance(source, Layout):
+        runs = builder.runs(source, 1, LEAST_RUN)
+        return Table(_under_windows(runs.rows, window, size).reshape(count, -1), runs.length)
+    row = (window.padding[1] + width + window.padding[3]) * depth
+    start = builder.allocate(Buffer(batch * height * row, is_private=True))
+    builder.copy(source, start + window.padding[1] * depth, (height * row, 1, row, depth))
+    corners = grid([batch, height, size[1]], [height * row, row, window.strides[1] * depth], start)
+    table = _gathered(corners, _positions(window, 0, size[0]), np.arange(size[1])[:, None])
+    return Table(table.reshape(count, -1), window.size[1] * depth)
+
+
+def _windows(builder: Builder, pixels: Indices, window: Window, kind: str, results: Runs, formula: Formula) -> Step:
+    """Adds the step, and returns it."""
+    (batch, height, width, _), channels = results.rows.shape, results.length
+    is_unrolled = window.size[1] <= _MOST_UNROLLED_COLUMNS
+    together = min(range(8, 3, -1), key=lambda count: -(-width // count) * (count + 1)) if is_unrolled else 1
+    together = min(together, width)
+    offsets = grid([together, window.size[1]], [window.strides[1], window.dilations[1]])
+    distinct = np.unique(offsets)
+    columns = np.arange(0, width, together)[:, None] * window.strides[1] - window.padding[1] + distinct
+    table = _gathered(pixels, _positions(window, 0, height), columns, repeats_edge=kind == "max")
+    reads = tuple(map(tuple, np.searchsorted(distinct, offsets).tolist())) if is_unrolled else ((0,),)
+    levels = window.size[0] if is_unrolled else math.prod(window.size)
+    kernel = Windows(target=builder.target, kind=kind, levels=levels, reads=reads)
+    order = in_blocks(np.arange(batch * height * width).reshape(-1, width), together)
+    work = Work(len(order), order.size * builder.target.vectors(channels) * (3 + math.prod(window.size) / 2))
+    outputs, tables = results.rows.ravel(), (Table(table, channels),)
+    builder.steps.append(Step(builder.name, kernel, work, outputs, channels, formula, order.ravel(), tables))
+    return builder.steps[-1]
+
+
+def _winograd_tile(builder: Builder, operation: Convolution, shape: Dimensions) -> int | None:
+    """Larger tiles save multiplications, but overhang further and have more weights to fetch."""
+    window, (channels, depth) = operation.window, operation.weights.shape[:2]
+    if (window.size, window.strides, window.dilations) != ((3, 3), (1, 1), (1, 1)):
+        return None
+    if builder.precision == "exact" or operation.needs_direct_sums or depth < _LEAST_WINOGRAD_DEPTH:
+        return None
+    vectors = builder.target.vectors(channels)
+
+    def cycles(tile: int | None) -> float:
+        planes = 9 if tile is None else (tile + 2) ** 2
+        tiles = shape[0] * math.prod(-(-side // (tile or 1)) for side in shape[2:])
+        transforms = 0 if tile is None else tiles * (builder.target.vectors(depth) + vectors) * _TRANSFORM_CYCLES
+        fetching = _FETCH_CYCLES * builder.target.lanes / 16
+        return float(planes * (depth * vectors * math.hypot(tiles / 2, fetching) + transforms))
+
+    return min((None, 2, 4), key=cycles)
+
+
+def _winograd(
+    builder: Builder, pixels: Indices, operation: Convolution, tile: int, results: Runs, formula: Formula
+) -> None:
+    weights, (channels, depth), size = operation.weights, operation.weights.shape[:2], results.rows.shape[1:3]
+    corners = [np.arange(0, side, tile)[:, None] for side in size]
+    ys, xs = (each + np.arange(tile + 2) - operation.window.padding[axis] for axis, each in enumerate(corners))
+    table = _gathered(pixels, ys, xs).reshape(-1, (tile + 2) ** 2)
+    numbers = np.arange(results.starts.size).reshape(results.rows.shape[:3]) + 1
+    order = _gathered(numbers, corners[0] + np.arange(tile), corners[1] + np.arange(tile)).ravel() - 1
+    rows, vectors = block_shape(builder.target, len(table), channels)
+    make = Winograd16 if takes_sixteen_bits(builder, weights, depth, channels) else Winograd
+    kernel = make(target=builder.target, tile=tile, depth=depth, channels=channels, rows=min(rows, 8), vectors=vectors)
+    blocks = -(-len(table) // kernel.rows)
+    kernel = replace(kernel, blocks=min(blocks, kernel.best_blocks))
+    cycles = table.size * builder.target.vectors(channels) * (depth / 2 + 2 * _TRANSFORM_CYCLES)
+    work = Work(blocks, cycles, kernel.panels, kernel.blocks, kernel.fewest_blocks)
+    step = Step(builder.name, kernel, work, results.rows.ravel(), channels, formula, order, (Table(table, depth),))
+    step.sizes = (len(table),)
+    step.weights = packed(weights, (make, tile, kernel.panel_width), lambda: kernel.pack(weights))
+    builder.steps.append(step)
+    builder.spreads_non_finite = True

@@ -1,0 +1,43 @@
+"""Readers of elementwise nodes."""
+
+import onnx_ir as ir
+
+from metol.graph.patterns.pointwise import ELEMENTWISE, batch_norm_terms, expression_of
+from metol.graph.patterns.reading import dimensions, require
+from metol.graph.patterns.tensor.reading import Reading, reads
+from metol.graph.values import is_standard
+from metol.program.operations import Expression
+
+
+def _result(reading: Reading, expression: Expression) -> str:
+    """A number's own axes still count in the result's shape."""
+    source = expression if isinstance(expression, str) else reading.compute(expression)
+    return reading.broadcast(source, dimensions(reading.node.outputs[0]))
+
+
+@reads(*ELEMENTWISE)
+def _elementwise(reading: Reading) -> str:
+    return _result(reading, expression_of(reading.node, reading.operand))
+
+
+@reads("BatchNormalization")
+def _batch_norm(reading: Reading) -> str:
+    source = reading.input()
+    shape = reading.shapes[source]
+    require(len(shape) > 1)
+    gain, bias = (
+        reading.constant(term.reshape(-1, *[1] * (len(shape) - 2))) for term in batch_norm_terms(reading.node, shape[1])
+    )
+    return reading.compute(("add", ("mul", source, gain), bias))
+
+
+@reads("Where")
+def _where(reading: Reading) -> str:
+    """Truth values come in as 0 and 1. PyTorch's attention tests its weights for NaN."""
+    condition, choices = reading.node.inputs[0], (reading.operand(1), reading.operand(2))
+    assert condition is not None
+    test = condition.producer()
+    if test and is_standard(test, "IsNaN") and len(condition.uses()) == 1 and not condition.is_graph_output():
+        reading.nodes.insert(0, test)
+        return _result(reading, ("if_nan", reading.tensor(test.inputs[0]), *choices))
+    return _result(reading, ("if_negative", ("neg", reading.tensor(condition, ir.DataType.BOOL)), *choices))

@@ -1,0 +1,194 @@
+"""What is fused, what moves nothing, and the edges that random graphs do not reach."""
+
+import numpy as np
+import pytest
+
+from benchmarks.networks import Network
+from metol.cpu.target import host_target
+from metol.cpu.tensor.builder import Buffer, Builder
+from metol.cpu.tensor.executable import link
+from metol.cpu.tensor.formula import Formula, Operand
+from metol.errors import NotSupported
+from metol.graph.passes.specialise import specialise
+from metol.importers.loading import load_model
+from metol.runtime.delegates.native.tensor_delegate import TensorDelegate
+from tests.cpu.checks import POOL, reference
+from tests.cpu.tensor.checks import assert_agrees, build, compiled, kernels_of, results
+
+
+def integers(net, *values):
+    return net.constant(values, np.int64)
+
+
+def reshape(net, source, *shape):
+    return net.node("Reshape", source, integers(net, *shape))
+
+
+def linear(net, source, depth, channels):
+    return net.node("Add", net.node("MatMul", source, net.weights((depth, channels), 2 * depth)), net.bias(channels))
+
+
+def spelled_norm(net, source, axis=-1, variance_axis=None):
+    centred = net.node("Sub", source, net.node("ReduceMean", source, integers(net, axis)))
+    variance = net.node("ReduceMean", net.node("Pow", centred, net.constant(2)), integers(net, variance_axis or axis))
+    return net.node("Div", centred, net.node("Sqrt", net.node("Add", variance, net.constant(1e-5))))
+
+
+def attend(net, tokens, batch, count, masked=lambda scores: scores, weighed=lambda weights: weights):
+    """Over two heads of 16 channels, as timm writes it."""
+    heads = net.node(
+        "Transpose", reshape(net, linear(net, tokens, 32, 96), batch, count, 3, 2, 16), perm=[2, 0, 3, 1, 4]
+    )
+    queries, keys, values = (net.node("Gather", heads, net.constant(index, np.int64)) for index in range(3))
+    queries, keys = (
+        net.node("Mul", each, net.constant(0.5)) for each in (queries, net.node("Transpose", keys, perm=[0, 1, 3, 2]))
+    )
+    found = net.node("MatMul", weighed(net.node("Softmax", masked(net.node("MatMul", queries, keys)))), values)
+    return linear(net, reshape(net, net.node("Transpose", found, perm=[0, 2, 1, 3]), batch, count, 32), 32, 32)
+
+
+def block(net, tokens):
+    tokens = net.node("Add", tokens, attend(net, spelled_norm(net, tokens), 2, 21))
+    hidden = linear(net, net.node("LayerNormalization", tokens, net.bias(32), net.bias(32)), 32, 64)
+    step = net.node("Add", net.node("Erf", net.node("Div", hidden, net.constant(2**0.5))), net.constant(1))
+    gelu = net.node("Mul", net.node("Mul", hidden, step), net.constant(0.5))
+    return net.node("Add", tokens, linear(net, gelu, 64, 32))
+
+
+def shifted_windows(net, image):
+    """Swin's: roll, cut into four windows, mask each in its own way, and put back."""
+
+    def rolled(source, by):
+        for axis in (1, 2):
+            parts = [(by, 8), (0, by)]
+            source = net.node(
+                "Concat",
+                *(net.node("Slice", source, *(integers(net, each) for each in (*part, axis))) for part in parts),
+                axis=axis,
+            )
+        return source
+
+    def swapped(source, *shape):
+        return reshape(net, net.node("Transpose", source, perm=[0, 1, 3, 2, 4, 5]), *shape)
+
+    def masked(scores):
+        biased = reshape(net, net.node("Add", scores, net.weights((1, 2, 16, 16), 2)), 2, 4, 2, 16, 16)
+        return reshape(
+            net, net.node("Add", biased, net.constant(-100 * net.random.integers(2, size=(4, 1, 16, 16)))), 8, 2, 16, 16
+        )
+
+    image = linear(net, image, 32, 32)
+    windows = swapped(reshape(net, rolled(image, 2), 2, 2, 4, 2, 4, 32), 8, 16, 32)
+    found = reshape(net, attend(net, windows, 8, 16, masked), 2, 2, 2, 4, 4, 32)
+    return net.node("Add", image, rolled(swapped(found, 2, 8, 8, 32), 6))
+
+
+def squeezed_and_excited(net, image):
+    image = net.node("HardSwish", net.conv(net.conv(image, 3, 32, strides=[2, 2]), 32, 32, 5, group=32))
+    gate = net.node("Sigmoid", net.conv(net.node("GlobalAveragePool", image), 32, 32, 1))
+    flat = net.node("Flatten", net.conv(net.node("Mul", image, gate), 32, 16, 1))
+    return net.node("Softmax", linear(net, flat, 16 * 5 * 5, 10))
+
+
+@pytest.mark.parametrize(
+    ("body", "shape", "kernels"),
+    [
+        (block, (2, 21, 32), "Normalise Product Attention Product Normalise Product Product"),
+        (shifted_windows, (2, 8, 8, 32), "Product Product Elementwise Transposition Attention Product"),
+        (
+            squeezed_and_excited,
+            (2, 3, 10, 10),
+            "Transposition Product Windows Combination Product Elementwise Product Product Softmax Copy",
+        ),
+    ],
+)
+def test_movements_cost_no_step_and_arithmetic_is_fused(body, shape, kernels):
+    assert kernels_of(assert_agrees(*build(body, shape))) == kernels.split()
+
+
+@pytest.mark.parametrize(
+    ("body", "is_found"),
+    [
+        (lambda net, x: spelled_norm(net, x, 1), True),
+        (lambda net, x: spelled_norm(net, net.node("Add", x, net.constant(30))), True),
+        (lambda net, x: spelled_norm(net, x, 1, variance_axis=2), False),
+    ],
+)
+def test_a_layer_norm_is_told_from_its_look_alikes(body, is_found):
+    assert ("Normalise" in kernels_of(assert_agrees(*build(body, (2, 20, 20))))) == is_found
+
+
+def test_attention_whose_weights_are_also_an_output_is_computed_in_parts():
+    def body(net, tokens):
+        kept = []
+        return attend(net, tokens, 1, 9, weighed=lambda weights: kept.append(weights) or weights), *kept
+
+    assert "Attention" not in kernels_of(assert_agrees(*build(body, (1, 9, 32))))
+
+
+@pytest.mark.parametrize("fill", [-np.inf, np.finfo(np.float32).min, -1e4])
+@pytest.mark.parametrize("style", ["added", "chosen", "nan to zero"])
+def test_masks_that_hide_the_first_keys_or_all_of_them(fill, style):
+    hidden = np.arange(100) < np.arange(100)[:, None] + 1  # The last query sees nothing.
+
+    def body(net, tokens):
+        def masked(scores):
+            if style == "chosen":
+                return net.node("Where", net.constant(hidden, bool), net.constant(fill), scores)
+            return net.node("Add", scores, net.constant(np.where(hidden, fill, 0)))
+
+        def weighed(weights):
+            is_cleaned = style == "nan to zero"
+            return net.node("Where", net.node("IsNaN", weights), net.constant(0), weights) if is_cleaned else weights
+
+        return attend(net, tokens, 1, 100, masked, weighed)
+
+    model, feeds = build(body, (1, 100, 32))
+    executable = compiled(model, feeds)
+    # Scores that -10,000 is added to keep three decimals.
+    np.testing.assert_allclose(
+        *results(executable, feeds), *reference(model, feeds), atol=2e-4 if fill == -1e4 else 1e-5
+    )
+    assert ("Attention" in kernels_of(executable)) == (style != "chosen" or fill != -1e4)
+
+
+@pytest.mark.parametrize("groups", [1, 8])
+def test_a_nan_reaches_only_the_results_that_depend_on_it(groups):
+    model, feeds = build(lambda net, x: net.node("Flatten", net.conv(x, 32, 32, group=groups)), (1, 32, 12, 12))
+    assert compiled(model, feeds).spreads_non_finite
+    feeds["input"][0, 5, 6, 6] = np.nan
+    graph = specialise(load_model(model), {})
+    (result,) = TensorDelegate(POOL, True, "standard", must_gain=False).compile(graph)(list(feeds.values()))
+    assert np.isnan(result).sum() == 9 * 32 // groups
+    np.testing.assert_allclose(result, *reference(model, feeds), atol=1e-4)
+
+
+def test_one_item_of_a_batch_does_not_change_another():
+    model, feeds = build(block, (2, 21, 32))
+    executable = compiled(model, feeds)
+    (clean,) = results(executable, feeds)
+    feeds["input"][1] = np.nan
+    assert np.array_equal(results(executable, feeds)[0][0], clean[0])
+
+
+def test_memory_is_used_again_along_a_deep_network():
+    def arena(depth):
+        net = Network()
+        tokens = net.input("input", [2, 21, 32])
+        for _ in range(depth):
+            tokens = block(net, tokens)
+        return compiled(net.finish(tokens, rank=3), {"input": np.zeros((2, 21, 32))}).arena_floats
+
+    assert arena(8) < 1.3 * arena(2)
+
+
+def test_an_address_outside_its_tensor_is_refused_before_anything_runs():
+    def linked(offset):
+        builder = Builder(host_target(), "standard")
+        source, outputs = builder.allocate(Buffer(32)), builder.new_rows(1, 16)
+        builder.add_elementwise(outputs, 16, Formula.of(("neg", Operand(np.array([source + offset])))))
+        return link(builder.target, builder.buffers, builder.steps, [(source, (32,))], [(outputs[0], (16,))], False)
+
+    assert results(linked(16), {"input": np.arange(32)})[0].tolist() == list(range(-16, -32, -1))
+    with pytest.raises(NotSupported, match="outside"):
+        linked(17)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 from numpy.typing import NDArray
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 ProviderName = Literal["auto", "native", "cpu", "cuda", "tensorrt", "directml", "coreml", "openvino", "webgpu"] | str
 # An editor knows a result as an array, and does not object where it is a list or a dictionary.
 Value = NDArray[Any] | Any
+
+_shape_of = attrgetter("shape")
 
 
 class Session:
@@ -92,6 +95,7 @@ class Session:
             )
             self._name, self._hints, self._provider = source.name, source.hints, planner.first_provider
             self._inputs, self._outputs, self._description = planner.inputs, planner.outputs, planner.description
+            self._takes_only_tensors = all(info.kind == "tensor" for info in self._inputs)
         except BaseException:
             self.close()
             raise
@@ -142,13 +146,15 @@ class Session:
             after: The same, after each partition, with its outputs.
             per_node: Call back for each node. Nothing is then fused or streamed, so the run is slower.
         """
-        if not isinstance(cancel, CancelToken | None):
+        if cancel is not None and not isinstance(cancel, CancelToken):
             raise UsageError(f"cancel must be a metol.CancelToken, not a {type(cancel).__name__}")
-        if variant := self._variant_for(feeds):
+        if self._description.overridable and (variant := self._variant_for(feeds)):
             return variant.run(
                 feeds, outputs=outputs, out=out, cancel=cancel, before=before, after=after, per_node=per_node
             )
-        with self._in_use() as planner:
+        # As `_in_use`, whose generator would add a tenth to the run of a tiny model.
+        planner = self._begin_use()
+        try:
             chosen = self._outputs if outputs is None else tensors.chosen_outputs(self._outputs, outputs)
             if out is not None:
                 tensors.check_buffers(chosen, out)
@@ -165,6 +171,11 @@ class Session:
             if out is not None:
                 tensors.fill_buffers(results, out)
             return results
+        except (RunError, ModelError) as error:
+            error.args = (f"{self._name}: {error}",)
+            raise
+        finally:
+            self._context._leave()
 
     def profile(self, feeds: Mapping[str, Any]) -> Profile:
         """Time each kernel on these feeds, after a warm-up, fused as in `run`."""
@@ -219,7 +230,8 @@ class Session:
         cancel: CancelToken | None,
         per_node: bool,
     ) -> dict[str, Any]:
-        computed = planner.half.to_computed(values)
+        half = planner.half
+        computed = half.to_computed(values) if half.converts else values
         if pruned is not None:
             results = self._compute(pruned, None, computed, hook, cancel, per_node)
             planner.latest = pruned.latest
@@ -233,7 +245,8 @@ class Session:
             finally:
                 current_token.reset(outer)
                 cancel._check()
-        planner.half.to_callers(results, values)
+        if half.converts:
+            half.to_callers(results, values)
         return results
 
     def _variant_for(self, feeds: Mapping[str, Any]) -> Session | None:
@@ -250,13 +263,17 @@ class Session:
             variants[names] = self._open_variant(Imported(model, self._name, self._hints))
         return variants.get(names)
 
-    @contextmanager
-    def _in_use(self) -> Iterator[BasePlanner]:
-        """Holds the context open, and puts the model's name before any error."""
+    def _begin_use(self) -> BasePlanner:
         planner = self._planner
         if planner is None:
             raise RunError(f"{self._name}: the session is closed")
         self._context._enter()
+        return planner
+
+    @contextmanager
+    def _in_use(self) -> Iterator[BasePlanner]:
+        """Holds the context open, and puts the model's name before any error."""
+        planner = self._begin_use()
         try:
             yield planner
         except (RunError, ModelError) as error:
@@ -266,5 +283,7 @@ class Session:
             self._context._leave()
 
     def _shapes_of(self, values: Sequence[Any]) -> Shapes:
+        if self._takes_only_tensors:
+            return tuple(map(_shape_of, values))
         pairs = zip(self._inputs, values, strict=True)
         return tuple([value.shape if info.kind == "tensor" else None for info, value in pairs])

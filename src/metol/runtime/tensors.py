@@ -75,11 +75,30 @@ def boundary_infos(graph: ir.Graph, dimensions: Mapping[str, int]) -> tuple[Info
 
 def checked_feeds(inputs: Sequence[TensorInfo], feeds: Mapping[str, Any], any_size: bool = False) -> list[Any]:
     """The feeds in the model's order, each tensor as an aligned C-ordered array. With `any_size`, only ranks count."""
+    if type(feeds) is dict and len(feeds) == len(inputs) and (arrays := _ready_feeds(inputs, feeds, any_size)):
+        return arrays
     if not isinstance(feeds, Mapping):
         raise RunError(f"feeds must map input names ({_names(inputs)}) to arrays, not be a {type(feeds).__name__}")
     if len(feeds) != len(inputs) or not all(info.name in feeds for info in inputs):
         _check_names(inputs, feeds)
     return [_checked_feed(info, feeds.get(info.name), any_size) for info in inputs]
+
+
+def _ready_feeds(inputs: Sequence[TensorInfo], feeds: Mapping[str, Any], any_size: bool) -> list[Any] | None:
+    """The usual case, in few steps: every feed is an array that needs no conversion."""
+    arrays = []
+    for info in inputs:
+        array = feeds.get(info.name)
+        if type(array) is not np.ndarray or info.dtype is None or array.dtype != info.dtype or info.kind != "tensor":
+            return None
+        flags = array.flags
+        if not (flags.c_contiguous and flags.aligned):
+            return None
+        arrays.append(array)
+    for info, array in zip(inputs, arrays):  # noqa: B905 - a keyword makes it three times slower
+        if not (any_size and info.shape and len(info.shape) == array.ndim):
+            _check_shape(info, array.shape, any_size)
+    return arrays
 
 
 def checked_shapes(
@@ -195,6 +214,7 @@ class HalfBoundary:
             index: tensor_info(computed[index]).dtype for index, info in enumerate(inputs) if _is_half(info)
         }
         self._outputs = [info.name for info in outputs if _is_half(info)]
+        self.converts = bool(self._computed_types or self._outputs)
 
     def to_computed(self, feeds: list[Any]) -> list[Any]:
         converted = feeds.copy()

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
+from metol.graph.quantised.marks import mark_scale
 from metol.graph.values import TO_CHANNELS_FIRST, Array, constant_of, dimensions
 from metol.importers.tflite.builder import Builder, rank_of
 from metol.importers.tflite.constants import Quantisation, held_type
@@ -117,9 +118,18 @@ class TfliteOp:
         if quantisation is None and self.tensor(index).dtype.is_integer():
             raise ValueError(f"its integer weights {self.tensor(index).name!r} have no scale")
         order = order or tuple(range(rank_of(slot.value)))
-        if array is None or quantisation is None or quantisation.block_size or self.slot(data).quantisation is None:
+        if array is None or quantisation is None or quantisation.block_size:
             return self._emit.transpose(self.plain(index), order)
-        return dequantise(self._emit, self._emit.transpose(slot.value, order), quantisation.transposed(order))
+        quantisation = quantisation.transposed(order)
+        if self.slot(data).quantisation is not None:
+            return dequantise(self._emit, self._emit.transpose(slot.value, order), quantisation)
+        weights = self._emit.transpose(self.plain(index), order)
+        if self.scope.shared.rounds_data and not self.tensor(data).dtype.is_integer():
+            mark_scale(
+                weights,
+                quantisation.scale.reshape([-1 if axis == quantisation.axis else 1 for axis in range(array.ndim)]),
+            )
+        return weights
 
     def bias(self, index: int, *, data: int = 0, weights: int = 1) -> ir.Value | None:
         """An integer bias counts in steps of the products that it is added to, whatever scale it declares."""

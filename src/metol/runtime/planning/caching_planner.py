@@ -67,7 +67,7 @@ class CachingPlanner(BasePlanner):
         forks.renew_in_child(self)
 
     def plan(self, shapes: Shapes, per_node: bool = False) -> Plan:
-        if (stored := self._stored) and not per_node and self._covers(stored[0], shapes):
+        if (stored := self._stored) and not per_node and (stored[0] == shapes or self._covers(stored[0], shapes)):
             plan = stored[1]
         else:
             plan = self._planner().plan(shapes, per_node)

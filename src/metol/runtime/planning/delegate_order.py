@@ -7,6 +7,8 @@ from functools import partial
 import onnx_ir as ir
 
 from metol.errors import ProviderError
+from metol.graph.quantised.marks import is_quantised
+from metol.graph.values import dimensions
 from metol.runtime import forks
 from metol.runtime.context import Context, Delegate, Runner
 from metol.runtime.delegates.custom import CustomOperatorDelegate
@@ -49,7 +51,11 @@ class DelegateOrder:
             self._add_delegate(delegate)
         for accelerator in Choice(provider, tuning.hints, context._device_ids, tuning.precision).accelerators:
             self._add_accelerator(accelerator)
-        self._wants_native = provider == "native" or (provider != "cpu" and any(map(_convolves_images, model.graph)))
+        self.is_quantised = is_quantised(model.graph)
+        # A plan for each shape costs more than it gains on sequences, whose length differs from run to run.
+        has_few_shapes = is_static or all(None not in (dimensions(each) or ())[1:] for each in model.graph.inputs)
+        has_work = (self.is_quantised and has_few_shapes) or any(map(_convolves_images, model.graph))
+        self._wants_native = provider == "native" or (provider != "cpu" and has_work)
         if provider != "cpu" and not self._wants_native:
             self.notes.append("native finds no convolution")
 
@@ -72,7 +78,9 @@ class DelegateOrder:
 
     def candidates(self, per_node: bool) -> list[Candidate]:
         native = self._native(self._fuse and not per_node)
-        return [*self._preferred, *([native] if native else []), self._per_node_cpu if per_node else self._partial_cpu]
+        ours = [self._quantised()] if native and self.is_quantised and not per_node else []
+        ours += [native] if native else []
+        return [*self._preferred, *ours, self._per_node_cpu if per_node else self._partial_cpu]
 
     def decline(self, candidate: Candidate, reason: str) -> None:
         """Drop an accelerator that refused to compile the whole graph."""
@@ -149,6 +157,14 @@ class DelegateOrder:
         if self._provider == "native":
             return Candidate(native, lambda nodes, whole: whole or _has(nodes, _CONVOLUTIONS) or is_worthwhile(nodes))
         return Candidate(native, lambda nodes, whole: is_worthwhile(nodes))
+
+    def _quantised(self) -> Candidate:
+        from metol.runtime.delegates.quantised.delegate import QuantisedDelegate, is_worthwhile, products_in
+
+        delegate = QuantisedDelegate(self._context._pool, self._fuse)
+        if self._provider == "native":
+            return Candidate(delegate, lambda nodes, whole: whole or products_in(nodes) > 0)
+        return Candidate(delegate, is_worthwhile)
 
 
 def _custom_candidate(cpu: Candidate) -> Candidate:

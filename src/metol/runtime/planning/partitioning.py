@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
-from metol.graph.values import all_inputs
+from metol.graph.values import all_inputs, is_standard
 
 
 class Dependencies:
@@ -25,7 +25,33 @@ class Dependencies:
         """Groups of nodes with one owner each. A group reads only from itself and earlier groups."""
         # Who goes first can change the count: the other's early nodes may be able to wait for its next turn.
         schedules = [self._take_turns(owners, first) for first in sorted(set(owners.values()))]
-        return min(schedules, key=len, default=[])
+        return min((self._dequantising_late(groups, owners) for groups in schedules), key=len, default=[])
+
+    def _dequantising_late(self, groups: list[list[ir.Node]], owners: Mapping[ir.Node, int]) -> list[list[ir.Node]]:
+        """A DequantizeLinear joins its first reader, since only together can they be an 8-bit kernel.
+
+        So do the nodes that make its constants.
+        """
+        place = {node: index for index, group in enumerate(groups) for node in group}
+        of_constants: set[ir.Node | None] = set()
+        for node in self.nodes:
+            if all(value.is_initializer() or value.producer() in of_constants for value in self._reads[node]):
+                of_constants.add(node)
+        delayed: set[ir.Node] = set()
+        for node in reversed(self.nodes):
+            readers = [reader for value in node.outputs for reader in self._readers[value]]
+            serves_one = node in of_constants and any(
+                is_standard(each, "Conv", "Gemm", "MatMul") or each in delayed for each in readers
+            )
+            if readers and (serves_one or is_standard(node, "DequantizeLinear")):
+                first = min(readers, key=place.__getitem__)
+                if owners[first] == owners[node]:
+                    place[node] = place[first]
+                    delayed.add(node)
+        regrouped: list[list[ir.Node]] = [[] for _ in groups]
+        for node in self.nodes:
+            regrouped[place[node]].append(node)
+        return [group for group in regrouped if group]
 
     def _take_turns(self, owners: Mapping[ir.Node, int], owner: int) -> list[list[ir.Node]]:
         waiting = {node: sum(value.producer() is not None for value in self._reads[node]) for node in self.nodes}

@@ -17,6 +17,9 @@ Shapes = tuple[tuple[int, ...] | None, ...]
 # The names of the inputs, and of the outputs.
 Boundary = tuple[tuple[str, ...], tuple[str, ...]]
 
+# Their runners are sure to give as many results as they should.
+_OUR_DELEGATES = ("native", "cpu")
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -80,6 +83,10 @@ class Plan:
             [name for name in compiled.inputs if last_reader[name] == index and name not in outputs]
             for index, compiled in enumerate(partitions)
         ]
+        is_sole = [(each.inputs, each.outputs) for each in partitions] == [(tuple(inputs), tuple(outputs))]
+        self._sole_runner = (
+            partitions[0].runner if is_sole and partitions[0].partition.delegate in _OUR_DELEGATES else None
+        )
 
     @property
     def provider(self) -> str:
@@ -90,6 +97,8 @@ class Plan:
 
     def run(self, feeds: Sequence[Any], hook: Hook | None = None) -> dict[str, Any]:
         """Run each partition, or have `hook` run it."""
+        if hook is None and self._sole_runner:
+            return self._run_sole(self._sole_runner, feeds)
         values = dict(zip(self._inputs, feeds, strict=True))
         for compiled, dead in zip(self.partitions, self._dead_after, strict=True):
             inputs = [values[name] for name in compiled.inputs]
@@ -98,6 +107,13 @@ class Plan:
             for name in dead:
                 del values[name]
         return {name: self._owned(name, values[name]) for name in self._outputs}
+
+    def _run_sole(self, runner: Runner, feeds: Sequence[Any]) -> dict[str, Any]:
+        """The same for one partition with the plan's own boundary, in the few steps that a tiny model can afford."""
+        results, named = runner(feeds), {}
+        for index, name in enumerate(self._outputs):
+            named[name] = self._owned(name, results[index])
+        return named
 
     def rehearse(self, feeds: Sequence[Any], hook: Hook | None = None) -> Mapping[str, Any]:
         """Run, but leave the model's variables as they are."""

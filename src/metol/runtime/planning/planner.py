@@ -10,10 +10,10 @@ import functools
 import hashlib
 import pickle
 import threading
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache
@@ -67,8 +67,10 @@ class Planner(BasePlanner):
         # Apart from the other lock, so that known shapes keep running while a new one compiles.
         self._planning_lock = threading.RLock()
         self._whole_runners: dict[str, Runner] = {}
-        self._whole_plans = WeakValueDictionary[tuple[str, ...], Plan]()
+        self._whole_plans = weakref.WeakValueDictionary[tuple[str, ...], Plan]()
         self._universal: Plan | None = None
+        # Saves a tiny model's run the lock and the cache's bookkeeping.
+        self._latest: tuple[tuple[Shapes, bool, int], weakref.ref[Plan]] | None = None
         self._dropped = 0
         self._defaults: Defaults | None = None
         self._pruned = LRUCache[frozenset[str], Planner | None](_MAX_PRUNED)
@@ -92,7 +94,12 @@ class Planner(BasePlanner):
         self._refuse_inherited_accelerator()
         if not self.streams and self._dropped != self._order.dropped:
             self._forget()
-        plan = self.latest = (not per_node and self._universal) or self._cached_plan(shapes, per_node)
+        key, latest = (shapes, per_node, self._dropped), self._latest
+        plan = latest[1]() if latest and latest[0] == key else None
+        if plan is None:
+            plan = (not per_node and self._universal) or self._cached_plan(shapes, per_node)
+            self._latest = key, weakref.ref(plan)
+        self.latest = plan
         return plan
 
     def pruned(self, outputs: frozenset[str]) -> Planner | None:
@@ -247,6 +254,7 @@ class Planner(BasePlanner):
 
     def _make(self, shapes: Shapes, per_node: bool) -> Plan:
         from metol.graph.passes.specialise import specialise
+        from metol.graph.quantised.sharing import unshare_dequantising
         from metol.runtime.planning.assignment import Assignment
 
         known = {name: shape for name, shape in zip(self._boundary[0], shapes, strict=True) if shape is not None}
@@ -255,6 +263,8 @@ class Planner(BasePlanner):
         except RunError as error:
             given = ", ".join(f"{name!r} {tensors.format_shape(shape)}" for name, shape in known.items())
             raise RunError(f"cannot run on {given}: {error}") from error
+        if self._order.is_quantised and not per_node:
+            unshare_dequantising(model)
         candidates = self._order.candidates(per_node)
         assignment = Assignment(model, candidates, self._order.notes)
         if not per_node:

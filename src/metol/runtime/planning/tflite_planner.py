@@ -37,6 +37,7 @@ class TflitePlanner(BasePlanner):
     def __init__(self, declared: BasePlanner, traits: Traits, open_graph: Callable[[ir.Model], BasePlanner]) -> None:
         self._declared, self._traits, self._open_graph = declared, traits, open_graph
         self._resized: tuple[OpenAxes, BasePlanner] = (frozenset(), declared)
+        self._latest_axes: tuple[Shapes | None, OpenAxes] = (None, frozenset())
         self._state: Sequence[Any] = traits.initial_state
         self._resizing, self._running = threading.Lock(), threading.RLock()
         self.inputs = declared.inputs[: len(declared.inputs) - len(self._state)]
@@ -63,10 +64,15 @@ class TflitePlanner(BasePlanner):
     def _plan(self, shapes: Shapes, per_node: bool, outputs: frozenset[str] | None = None) -> Plan:
         planner = self._declared
         try:
-            if axes := self._differing_axes(shapes):
+            known = self._latest_axes
+            if known[0] != shapes:
+                known = self._latest_axes = shapes, self._differing_axes(shapes)
+            if axes := known[1]:
                 planner = self._planner_with(axes)
             planner = (outputs and planner.pruned(outputs)) or planner
-            plan = self.latest = planner.plan((*shapes, *(array.shape for array in self._state)), per_node)
+            plan = self.latest = planner.plan(
+                (*shapes, *[array.shape for array in self._state]) if self._state else shapes, per_node
+            )
         except (ModelError, RunError) as error:
             if not axes:
                 raise

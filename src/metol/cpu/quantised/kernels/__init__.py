@@ -1,0 +1,1 @@
+"""Kernels that compute one tile of a layer: a few pixels of some channels."""

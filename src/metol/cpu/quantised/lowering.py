@@ -1,0 +1,119 @@
+"""Lowers a quantised program to kernels and their words. The result holds no graph objects, so it can be cached."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metol.cpu.quantised.kernels.kernel import TileKernel
+from metol.cpu.quantised.memory import Layout, arena_offsets, layouts_of
+from metol.cpu.quantised.selection import Choice, Selector
+from metol.cpu.quantised.signature import StreamWord, Word
+from metol.cpu.target import Target
+from metol.program.quantised.fusion import fuse, without_dead_layers
+from metol.program.quantised.layers import QuantisedProgram
+from metol.program.quantised.views import Shape, Tensor
+
+
+class Step(NamedTuple):
+    name: str
+    kernel: TileKernel
+    first_word: int
+    tiles: int
+    cycles: float
+
+
+class Boundary(NamedTuple):
+    type: str
+    shape: Shape
+
+
+class Place(NamedTuple):
+    """Of a tensor in the arena."""
+
+    offset: int
+    bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class QuantisedExecutable:
+    """To each word, the address of a buffer is added. Buffer 0 is none; then come the inputs and the outputs."""
+
+    target: Target
+    steps: list[Step]
+    words: NDArray[np.int64]
+    word_buffers: NDArray[np.int64]
+    buffers: list[Boundary | Place | NDArray[Any] | None]
+    input_count: int
+    output_count: int
+
+
+def lower(program: QuantisedProgram, target: Target, fuses: bool = True) -> QuantisedExecutable:
+    program = without_dead_layers(program)
+    layers = (fuse(program) if fuses else program).layers
+    linker = _Linker(program, layouts := layouts_of(layers, target), arena_offsets(layers, layouts))
+    steps = []
+    for layer in layers:
+        choice = Selector(layer, layouts, target).choose()
+        steps.append(Step(layer.name, choice.kernel, len(linker.words), choice.tiling.tiles, choice.cycles))
+        linker.add(choice)
+    words, word_buffers = np.array(linker.words, np.int64).T.copy()
+    counts = len(program.inputs), len(program.outputs)
+    return QuantisedExecutable(target, steps, words, word_buffers, linker.buffers, *counts)
+
+
+class _Linker:
+    def __init__(self, program: QuantisedProgram, layouts: dict[Tensor, Layout], offsets: dict[Tensor, int]) -> None:
+        self._layouts, self._offsets, boundary = layouts, offsets, [*program.inputs, *program.outputs]
+        self.buffers: list[Boundary | Place | NDArray[Any] | None] = [None]
+        self.buffers += [Boundary(tensor.kind, tensor.shape) for tensor in boundary]
+        self._numbers = {tensor: number for number, tensor in enumerate(boundary, 1)}
+        self.words: list[tuple[int, int]] = []
+
+    def add(self, choice: Choice) -> None:
+        output, run = choice.views[0].tensor, choice.tiling.run
+        layout = self._layouts[output]
+        # Its first writer fills a tensor's borders. Their table counts from where that one's view starts.
+        borders = layout.borders[: 0 if output in self._numbers else None] - [layout.start(choice.views[0]), 0]
+        fill = np.full(4, (output.fill or 0) - layout.offset * (output.fill is not None)).astype(layout.type)
+        head = {
+            Word.RUNS: (len(choice.tiling.table), 0),
+            Word.RUN_TABLE: self._constant(choice.tiling.table),
+            Word.TILES: (run.tiles, 0),
+            Word.STEP: (run.block, 0),
+            Word.LAST: (run.size - run.block, 0),
+            Word.NUMBERS: self._constant(choice.numbers),
+            Word.TAPS: (len(choice.taps), 0),
+            Word.TAP_TABLE: self._constant(choice.taps),
+            Word.BORDERS: (len(borders), 0),
+            Word.BORDER_TABLE: self._constant(borders),
+            Word.BORDER_BITS: (int(fill.view(np.uint32)[0]), 0),
+        }
+        self.words += [head[Word(word)] for word in range(Word.STREAMS)]
+        addresses = [(self._layouts[view.tensor].start(view), self._buffer(view.tensor)) for view in choice.views]
+        for index, address in enumerate(
+            addresses + ([] if choice.weights is None else [self._constant(choice.weights)])
+        ):
+            stream = {
+                StreamWord.ADDRESS: address,
+                StreamWord.RUN_STRIDE: (run.strides[index], 0),
+                StreamWord.PIXEL_STRIDE: (choice.pixel.strides[index], 0),
+                StreamWord.CHANNEL_STRIDE: (choice.channel.strides[index], 0),
+            }
+            self.words += [stream[word] for word in StreamWord]
+
+    def _constant(self, values: NDArray[Any]) -> tuple[int, int]:
+        if not values.size:
+            return 0, 0
+        self.buffers.append(np.ascontiguousarray(values).reshape(-1).view(np.float32))
+        return 0, len(self.buffers) - 1
+
+    def _buffer(self, tensor: Tensor) -> int:
+        if tensor not in self._numbers:
+            if tensor.values is None:
+                self.buffers.append(Place(self._offsets[tensor], self._layouts[tensor].bytes))
+            else:
+                self._constant(tensor.values)
+            self._numbers[tensor] = len(self.buffers) - 1
+        return self._numbers[tensor]

@@ -1,0 +1,94 @@
+"""Lays tensors out in memory: their borders, and their places in one arena."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metol.cpu.quantised.signature import BORDER_BYTES, SIZES, code_type
+from metol.cpu.target import Target
+from metol.errors import NotSupported
+from metol.program.quantised.layers import Layer
+from metol.program.quantised.terms import views_in
+from metol.program.quantised.views import Shape, Tensor, View
+
+LINE_BYTES = 64
+# A product reads to the end of its last word.
+_OVERRUN_BYTES = 3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A number is its stored value plus `offset`. Rows share the borders between them, and so do a batch's images."""
+
+    type: str
+    offset: int
+    strides: Shape  # in bytes
+    origin: int
+    bytes: int
+    borders: NDArray[np.int64]  # the start and length of each
+
+    def start(self, view: View) -> int:
+        return self.origin + int(np.dot(view.start, self.strides))
+
+    def steps(self, view: View) -> list[int]:
+        return [int(np.dot(row, self.strides)) for row in view.steps]
+
+
+def layouts_of(layers: Sequence[Layer], target: Target) -> dict[Tensor, Layout]:
+    """Raises NotSupported if any view would leave its tensor's memory."""
+    margins: dict[Tensor, NDArray[np.int64]] = {}
+    for layer in layers:
+        views = [(view, layer.shape, False) for view in (layer.output, *views_in(layer.formula))]
+        if layer.operation:
+            views.append((layer.operation.source, layer.shape + layer.operation.window, True))
+        for view, shape, is_window in views:
+            reach = np.array(view.reach(shape), np.int64)
+            may_overhang = is_window and view.tensor.fill is not None and not reach[:, ::3].any()
+            if reach.any() and not may_overhang:
+                raise NotSupported(f"{layer.name!r} would reach outside a tensor")
+            margins[view.tensor] = np.maximum(margins.get(view.tensor, 0), reach)
+    return {tensor: _layout(tensor, margin.max(axis=0), target) for tensor, margin in margins.items()}
+
+
+def _layout(tensor: Tensor, margins: NDArray[np.int64], target: Target) -> Layout:
+    type_name = code_type(target) if tensor.kind == "codes" else tensor.kind
+    offset, size = 128 * (tensor.kind == "codes" and type_name == "int8"), SIZES[type_name]
+    strides = tuple(size * math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape)))
+    overrun = 0 if tensor.is_external or tensor.values is not None else _OVERRUN_BYTES
+    if not margins.any():
+        return Layout(
+            type_name, offset, strides, 0, size * math.prod(tensor.shape) + overrun, np.zeros((0, 2), np.int64)
+        )
+    (batch, height, _, _), (_, rows, columns, _), (_, row_bytes, pixel, _) = tensor.shape, margins.tolist(), strides
+    pitch = _whole_lines(row_bytes + max(columns * pixel, BORDER_BYTES))
+    origin, image = rows * pitch + _whole_lines(pitch - row_bytes), (height + rows) * pitch
+    starts = (origin + np.add.outer(np.arange(batch) * image, np.arange(height) * pitch)).ravel()
+    end, gaps = origin + batch * image, np.append(0, starts + row_bytes)
+    borders = np.column_stack([gaps, np.append(starts, end) - gaps])
+    return Layout(type_name, offset, (image, pitch, pixel, size), origin, end + overrun, borders)
+
+
+def arena_offsets(layers: Sequence[Layer], layouts: dict[Tensor, Layout]) -> dict[Tensor, int]:
+    """Each tensor takes the lowest gap that fits, from its first writer until its last reader."""
+    last_use = {tensor: index for index, layer in enumerate(layers) for tensor in (layer.output.tensor, *layer.reads)}
+    offsets: dict[Tensor, int] = {}
+    live: list[Tensor] = []
+    for index, layer in enumerate(layers):
+        tensor = layer.output.tensor
+        if tensor.is_external or tensor in offsets:
+            continue
+        live, start = sorted((each for each in live if last_use[each] >= index), key=offsets.__getitem__), 0
+        for other in live:
+            if start + layouts[tensor].bytes <= offsets[other]:
+                break
+            start = offsets[other] + _whole_lines(layouts[other].bytes)
+        offsets[tensor] = start
+        live.append(tensor)
+    return offsets
+
+
+def _whole_lines(size: int) -> int:
+    return size + -size % LINE_BYTES

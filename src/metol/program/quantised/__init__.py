@@ -1,0 +1,1 @@
+"""A quantised network as layers over whole tensors of fixed shapes."""

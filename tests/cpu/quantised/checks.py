@@ -6,7 +6,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from metol.cpu.quantised import engine
-from metol.cpu.quantised.lowering import Boundary, Place, lower
+from metol.cpu.quantised.executable import Boundary, Place
+from metol.cpu.quantised.lowering import lower
 from metol.cpu.target import AVX2_VNNI, AVX512, AVX512_VNNI, NEON, NEON_DOT, host_targets
 from metol.graph.passes.specialise import specialise
 from metol.graph.quantised.recognition import read_program

@@ -12,7 +12,7 @@ from metol.base.cancellation import CancelToken
 from metol.cpu.codegen.signature import SHARES_PER_THREAD, CommandWord
 from metol.cpu.executable import aligned, aligned_zeros
 from metol.cpu.pool import ThreadPool
-from metol.cpu.quantised.lowering import Boundary, Place, QuantisedExecutable
+from metol.cpu.quantised.executable import Boundary, Place, QuantisedExecutable
 
 # A shorter run is over before another thread has woken.
 _CYCLES_FOR_THREADS = 600_000

@@ -1,5 +1,6 @@
 """Turns a layer's formula into a kernel's, and the operands and numbers that it is given."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +22,16 @@ class Compiled(NamedTuple):
 
 def compile_formula(layer: Layer, layouts: dict[Tensor, Layout], result_offset: int = 0) -> Compiled:
     """`result_offset` is what the kernel's results lack because of how its source is stored."""
-    formula = terms.rewritten(
-        layer.formula,
-        lambda view: terms.shifted(terms.read(view), layouts[view.tensor].offset),
-        terms.shifted(terms.RESULT, result_offset),
-    )
+    originals: dict[View, View] = {}
+
+    def as_held(view: View) -> Term:
+        """Codes that are held as signed bytes have another range, which decides the clamps that they need."""
+        offset = layouts[view.tensor].offset
+        held = replace(view, tensor=replace(view.tensor, kind="int8")) if offset else view
+        originals[held] = view
+        return terms.shifted(terms.read(held), offset)
+
+    formula = terms.rewritten(layer.formula, as_held, terms.shifted(terms.RESULT, result_offset))
     output, coding = layer.output.tensor, None
     if output.kind in RANGES:
         whole = Coding(0, *RANGES[output.kind])
@@ -61,7 +67,7 @@ def compile_formula(layer: Layer, layouts: dict[Tensor, Layout], result_offset: 
         high = None if coding.high == highest and fits else number(coding.high - coding.zero)
         numbers.append((coding.zero & 0xFFFF) * 0x10001)
         add("narrow", places[formula], len(numbers) - 1, low, high)
-    return Compiled(tuple(compiled), operands, np.array(numbers, np.uint32))
+    return Compiled(tuple(compiled), [originals[view] for view in operands], np.array(numbers, np.uint32))
 
 
 def _largest(formula: Term, has_integer_result: bool) -> float:

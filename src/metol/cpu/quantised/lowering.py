@@ -1,52 +1,18 @@
-"""Lowers a quantised program to kernels and their words. The result holds no graph objects, so it can be cached."""
+"""Lowers a quantised program to kernels and their words."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.cpu.quantised.kernels.kernel import TileKernel
+from metol.cpu.quantised.executable import Boundary, Place, QuantisedExecutable, Step
 from metol.cpu.quantised.memory import Layout, arena_offsets, layouts_of
 from metol.cpu.quantised.selection import Choice, Selector
 from metol.cpu.quantised.signature import StreamWord, Word
 from metol.cpu.target import Target
 from metol.program.quantised.fusion import fuse, without_dead_layers
 from metol.program.quantised.layers import QuantisedProgram
-from metol.program.quantised.views import Shape, Tensor
-
-
-class Step(NamedTuple):
-    name: str
-    kernel: TileKernel
-    first_word: int
-    tiles: int
-    cycles: float
-
-
-class Boundary(NamedTuple):
-    type: str
-    shape: Shape
-
-
-class Place(NamedTuple):
-    """Of a tensor in the arena."""
-
-    offset: int
-    bytes: int
-
-
-@dataclass(frozen=True, eq=False)
-class QuantisedExecutable:
-    """To each word, the address of a buffer is added. Buffer 0 is none; then come the inputs and the outputs."""
-
-    target: Target
-    steps: list[Step]
-    words: NDArray[np.int64]
-    word_buffers: NDArray[np.int64]
-    buffers: list[Boundary | Place | NDArray[Any] | None]
-    input_count: int
-    output_count: int
+from metol.program.quantised.views import Tensor
 
 
 def lower(program: QuantisedProgram, target: Target, fuses: bool = True) -> QuantisedExecutable:

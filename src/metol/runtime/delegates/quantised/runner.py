@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from metol.base.cancellation import current_token
 from metol.cpu.pool import ThreadPool
 from metol.cpu.quantised.engine import QuantisedEngine
-from metol.cpu.quantised.lowering import QuantisedExecutable
+from metol.cpu.quantised.executable import QuantisedExecutable
 from metol.errors import RunError
 
 

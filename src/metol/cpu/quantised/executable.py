@@ -1,0 +1,43 @@
+"""A quantised program compiled for one CPU and one set of shapes. It holds no graph objects, so it can be cached."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metol.cpu.quantised.kernels.kernel import TileKernel
+from metol.cpu.target import Target
+
+
+class Step(NamedTuple):
+    name: str
+    kernel: TileKernel
+    first_word: int
+    tiles: int
+    cycles: float
+
+
+class Boundary(NamedTuple):
+    type: str
+    shape: tuple[int, ...]
+
+
+class Place(NamedTuple):
+    """Of a tensor in the arena."""
+
+    offset: int
+    bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class QuantisedExecutable:
+    """To each word, the address of a buffer is added. Buffer 0 is none; then come the inputs and the outputs."""
+
+    target: Target
+    steps: list[Step]
+    words: NDArray[np.int64]
+    word_buffers: NDArray[np.int64]
+    buffers: list[Boundary | Place | NDArray[Any] | None]
+    input_count: int
+    output_count: int

@@ -65,7 +65,6 @@ def resnet_50():
 
 
 def segmenter():
-    """Its linear resizing is left to ONNX Runtime, between our partitions."""
     net = Network()
     tensor = _inverted_residuals(net, _MOBILENET[:5])
     for channels, width in ((96, 32), (32, 21)):

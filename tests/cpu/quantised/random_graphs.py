@@ -269,6 +269,16 @@ def mean(make, source):
     return make.quantised(name, np.delete(source.shape, axis).tolist(), source.scale)
 
 
+def resize(make, source):
+    shape = (*source.shape[:2], make.count(1, 2 * source.shape[2]), make.count(1, 3 * source.shape[3]))
+    coordinates = make.pick("half_pixel", "align_corners", "asymmetric")
+    attributes = {
+        "mode": make.pick("linear", "linear", "nearest", "cubic"),
+        "coordinate_transformation_mode": coordinates,
+    }
+    return make.quantised(make.node("Resize", source, "", "", np.array(shape), **attributes), shape, like=source)
+
+
 def softmax(make, source):
     return make.quantised(make.node("Softmax", source, axis=make.pick(1, -1)), source.shape, 1 / 256)
 
@@ -294,7 +304,7 @@ EXACT = (
     *(convolution, convolution, convolution, depthwise, depthwise, residual, arithmetic, movement, movement),
     *(dense, maximum_pool, concatenation, exact_reduction, transposed_convolution),
 )
-INEXACT = (average_pool, mean, softmax, function, float_layer)
+INEXACT = (average_pool, mean, resize, softmax, function, float_layer)
 
 
 def random_graph(seed):

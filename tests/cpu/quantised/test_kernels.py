@@ -15,7 +15,7 @@ from tests.cpu.quantised.random_graphs import Maker, random_graph
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 on_every_target = pytest.mark.parametrize("target", runnable_targets(), ids=name_of)
 
-KERNELS = {"Product8", "Depthwise8", "Pooling8", "RowReduction8", "Elementwise8"}
+KERNELS = {"Product8", "Depthwise8", "Pooling8", "RowReduction8", "Resample8", "Elementwise8"}
 
 
 @on_every_target
@@ -25,6 +25,7 @@ def test_one_graph_with_every_kernel(target):
     image = random_graphs.residual(make, random_graphs.maximum_pool(make, random_graphs.depthwise(make, image)))
     make.output(image)
     make.output(make.quantised(make.node("Softmax", image, axis=1), image.shape, 1 / 256), steps=1)
+    make.output(random_graphs.resize(make, image), steps=1)
     executable = assert_agrees(make.model(), make.feeds, make.outputs.values(), target)
     assert {type(step.kernel).__name__ for step in executable.steps} == KERNELS
 

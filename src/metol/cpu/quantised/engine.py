@@ -1,5 +1,6 @@
 """Runs a quantised executable."""
 
+import math
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -13,9 +14,10 @@ from metol.cpu.codegen.signature import SHARES_PER_THREAD, CommandWord
 from metol.cpu.executable import aligned, aligned_zeros
 from metol.cpu.pool import ThreadPool
 from metol.cpu.quantised.executable import Boundary, Place, QuantisedExecutable
+from metol.cpu.quantised.signature import LINE_BYTES
 
 # A shorter run is over before another thread has woken.
-_CYCLES_FOR_THREADS = 600_000
+_CYCLES_FOR_THREADS = 800_000
 _CYCLES_PER_TASK = 4_000
 _TASKS_PER_SHARE = 4
 # A cancel is noticed between tasks, and Ctrl-C between calls.
@@ -122,7 +124,7 @@ class _Workspace:
             else:
                 self._point(words, array if array.flags.c_contiguous else array.copy())
         for dtype, shape, copy, words in self._outputs:
-            outputs.append(self._point(words, np.empty(shape, dtype)) if copy is None else copy)
+            outputs.append(self._point(words, _aligned_empty(shape, dtype)) if copy is None else copy)
         return outputs
 
     def _point(self, words: list[int], array: NDArray[Any]) -> NDArray[Any]:
@@ -147,6 +149,12 @@ def _allocate(executable: QuantisedExecutable, arena_bytes: int) -> list[NDArray
         else:
             arrays.append(arena[buffer.offset : buffer.offset + buffer.bytes] if isinstance(buffer, Place) else buffer)
     return arrays
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A transposing kernel then writes each line of it at once."""
+    block = np.empty(math.prod(shape) * dtype.itemsize + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % LINE_BYTES)
 
 
 def _task_count(cycles: float, tiles: int, threads: int) -> int:

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.cpu.quantised.signature import BORDER_BYTES, SIZES, code_type
+from metol.cpu.quantised.signature import BORDER_BYTES, LINE_BYTES, SIZES, code_type
 from metol.cpu.target import Target
 from metol.errors import NotSupported
 from metol.program.quantised.layers import Layer
 from metol.program.quantised.terms import views_in
 from metol.program.quantised.views import Shape, Tensor, View
 
-LINE_BYTES = 64
 # A product reads to the end of its last word.
 _OVERRUN_BYTES = 3
 

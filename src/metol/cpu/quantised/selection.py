@@ -14,15 +14,17 @@ from metol.cpu.quantised.kernels.elementwise import Elementwise8
 from metol.cpu.quantised.kernels.kernel import TileKernel
 from metol.cpu.quantised.kernels.product import Product8
 from metol.cpu.quantised.kernels.reduce import Pooling8, RowReduction8
+from metol.cpu.quantised.kernels.resample import Resample8
 from metol.cpu.quantised.memory import Layout
 from metol.cpu.quantised.signature import SIZES, Access
 from metol.cpu.quantised.tiling import Axis, Tiling, merged, offset_table, tiling_of, unit_axis
 from metol.cpu.target import Target
 from metol.errors import NotSupported
-from metol.program.quantised.layers import Depthwise, Layer, Product, Reduction
+from metol.program.quantised.layers import Depthwise, Layer, Operation, Product, Reduction, Resampling
 from metol.program.quantised.views import Tensor, View
 
 _MOST_VECTORS = 8  # of a tile without weights
+_BYTES_PER_CYCLE = 24  # of weights, which one core gets from beyond its own caches
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +46,17 @@ class Selector:
     def __init__(self, layer: Layer, layouts: dict[Tensor, Layout], target: Target) -> None:
         self._layer, self._target, operation = layer, target, layer.operation
         self._offset = layouts[operation.source.tensor].offset if operation else 0
-        is_sum = isinstance(operation, Reduction) and operation.function == "add"
-        lacking = self._offset * (
-            math.prod(operation.window) if operation and is_sum else isinstance(operation, Reduction)
-        )
-        self._formula = compile_formula(layer, layouts, lacking)
-        self._views = [layer.output, *self._formula.operands, *([operation.source] if operation else [])]
+        self._formula = compile_formula(layer, layouts, self._offset * _total_weight(operation))
+        source_count = operation.indices.shape[1] if isinstance(operation, Resampling) else 1
+        sources = [operation.source] * source_count if operation else []
+        self._views = [layer.output, *self._formula.operands, *sources]
         self._types = [layouts[view.tensor].type for view in self._views]
         steps = [layouts[view.tensor].steps(view) for view in self._views]
         self._window = [
             Axis(size, (step,))
             for size, step in zip(operation.window if operation else (), steps[-1][len(layer.shape) :], strict=True)
         ]
-        if isinstance(operation, Product | Depthwise):
+        if isinstance(operation, Product | Depthwise | Resampling):
             steps.append([0] * len(layer.shape))
             self._types.append("float32")
         self._axes = [Axis(size, tuple(each[axis] for each in steps)) for axis, size in enumerate(layer.shape)]
@@ -68,6 +68,8 @@ class Selector:
             return self._product(operation)
         if isinstance(operation, Depthwise):
             return self._depthwise(operation)
+        if isinstance(operation, Resampling):
+            return self._resampling(operation)
         return self._reduction(operation) if isinstance(operation, Reduction) else self._elementwise()
 
     def _product(self, operation: Product) -> Choice:
@@ -102,6 +104,7 @@ class Selector:
         table[:, -2] = firsts // per_group * operation.window[-1] * size
         table[:, -1] = np.arange(len(firsts)) * packed.shape[1]
         cycles = blocking.cycles * operation.groups * math.prod(self._layer.shape[:-1])
+        cycles = max(cycles, packed.size / _BYTES_PER_CYCLE)
         tiling = tiling_of([*outer, pixel], table)
         return Choice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, cycles, taps, packed.ravel())
 
@@ -120,7 +123,7 @@ class Selector:
         return Choice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, cycles, taps, weights)
 
     def _reduction(self, operation: Reduction) -> Choice:
-        outer, channel = self._along_output()
+        outer, channel = self._along_output(self._axes)
         kernel: TileKernel
         if channel.strides[-1] == SIZES[self._types[-1]]:
             channel, taps = self._blocked(channel), _taps(self._window)
@@ -136,8 +139,23 @@ class Selector:
         tiling = tiling_of([*outer, channel])
         return Choice(kernel, tiling, self._views, self._unit, channel, self._formula.numbers, cycles, taps)
 
+    def _resampling(self, operation: Resampling) -> Choice:
+        before, own = self._axes[: operation.axis], self._axes[operation.axis]
+        (inner, channel), (source,) = self._along_output(self._axes[operation.axis + 1 :]), self._window
+        indices, channel = operation.indices, self._blocked(channel)
+        if len(indices) != own.size or indices.min() < 0 or indices.max() >= source.size:
+            raise NotSupported(f"{self._layer.name!r} would reach outside a tensor")
+        weights, offsets = np.ascontiguousarray(operation.weights, np.float32), own.offsets()
+        offsets[:, -1 - indices.shape[1] : -1] = indices * source.strides[0]
+        offsets[:, -1] = np.arange(own.size) * weights[0].nbytes
+        table = offset_table(before, np.zeros_like(offsets[:1]))[:, None] + offsets
+        kernel = Resample8(**self._signature(self._unit, channel))
+        tiling, cycles = tiling_of([*inner, channel], table.reshape(-1, table.shape[2])), self._cycles(channel, 3)
+        packed = weights.view(np.uint8)
+        return Choice(kernel, tiling, self._views, self._unit, channel, self._formula.numbers, cycles, weights=packed)
+
     def _elementwise(self) -> Choice:
-        (outer, channel), lanes, pixel = self._along_output(), self._target.lanes, self._unit
+        (outer, channel), lanes, pixel = self._along_output(self._axes), self._target.lanes, self._unit
         # An operand that is contiguous along another axis is transposed, a square at a time.
         across = [
             axis
@@ -156,9 +174,9 @@ class Selector:
         tiling = tiling_of([*outer, *sorted((pixel, channel), key=lambda axis: -axis.size)])
         return Choice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, self._cycles(channel, 2))
 
-    def _along_output(self) -> tuple[list[Axis], Axis]:
+    def _along_output(self, axes: list[Axis]) -> tuple[list[Axis], Axis]:
         """The other axes, and the one along which the output is contiguous."""
-        axes = merged(sorted(self._axes, key=lambda axis: -axis.strides[0]))
+        axes = merged(sorted(axes, key=lambda axis: -axis.strides[0]))
         return (axes[:-1], axes[-1]) if axes and axes[-1].strides[0] == SIZES[self._types[0]] else (axes, self._unit)
 
     def _blocked(self, channel: Axis) -> Axis:
@@ -200,3 +218,10 @@ class Selector:
 
 def _taps(axes: list[Axis]) -> NDArray[np.int64]:
     return offset_table(axes, np.zeros((1, 1), np.int64)).ravel()
+
+
+def _total_weight(operation: Operation | None) -> int:
+    """How much the result grows if every value of the source grows by one, unless a bias takes care of that."""
+    if isinstance(operation, Reduction) and operation.function == "add":
+        return math.prod(operation.window)
+    return int(isinstance(operation, Reduction | Resampling))

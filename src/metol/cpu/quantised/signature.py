@@ -7,6 +7,7 @@ from typing import Any
 from metol.cpu.target import Target
 
 SIZES = {"uint8": 1, "int8": 1, "int16": 2, "float32": 4}
+LINE_BYTES = 64  # of the cache
 # Borders are written in pieces of this many bytes, and are never shorter.
 BORDER_BYTES = 64
 # Adding this rounds a small float to the nearest even integer.

@@ -12,13 +12,6 @@ from metol.graph.quantised.reading import Formula, Reading, Stored, Weights, enc
 from metol.program.quantised import terms
 from metol.program.quantised.views import Kind, Shape, Tensor, View
 
-# The pairs of coordinate mode and rounding under which enlarging by a whole factor repeats each value.
-_REPEATING = {
-    ("asymmetric", "floor"),
-    ("tf_half_pixel_for_nn", "floor"),
-    *((mode, f"round_prefer_{way}") for mode in ("half_pixel", "pytorch_half_pixel") for way in ("floor", "ceil")),
-}
-
 
 @reads("Transpose")
 def _transpose(reading: Reading, node: ir.Node) -> Formula | Weights:
@@ -165,20 +158,6 @@ def padded(reading: Reading, formula: Formula, before: Sequence[int], after: Seq
                 slab = fill.broadcast((*formula.shape[:axis], length, *shape[axis + 1 :]))
                 pieces.append((slab, [*before[:axis], start, *[0] * (len(shape) - axis - 1)]))
     return assembled(reading, shape, formula.memory_order(), pieces)
-
-
-@reads("Resize")
-def _enlarge(reading: Reading, node: ir.Node) -> Formula:
-    formula, shape = reading.formula(node.inputs[0]), shape_of(node.outputs[0])
-    coordinates = attribute(node, "coordinate_transformation_mode", "half_pixel")
-    require(attribute(node, "mode", "nearest") == "nearest" and len(node.inputs) > 2 and "axes" not in node.attributes)
-    require((coordinates, attribute(node, "nearest_mode", "round_prefer_floor")) in _REPEATING)
-    require(attribute(node, "keep_aspect_ratio_policy", "stretch") == "stretch" and len(shape) == len(formula.shape))
-    factors = [new // old for new, old in zip(shape, formula.shape, strict=True)]
-    require(shape == tuple(np.multiply(formula.shape, factors)) and constant(node, 2, ()).tolist() in ([], factors))
-    spread = formula.picked([each for axis in range(len(shape)) for each in (axis, None)])
-    sizes = tuple(size for pair in zip(formula.shape, factors, strict=True) for size in pair)
-    return reshaped(reading, spread.broadcast(sizes), shape)
 
 
 @reads("DepthToSpace", "SpaceToDepth")

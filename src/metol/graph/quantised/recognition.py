@@ -8,12 +8,12 @@ import onnx_ir as ir
 
 from metol.errors import NotSupported
 from metol.graph.patterns.reading import NoMatch, require
-from metol.graph.quantised import elementwise, layout, products, reductions  # noqa: F401 - they register
+from metol.graph.quantised import elementwise, layout, products, reductions, resizing  # noqa: F401 - they register
 from metol.graph.quantised.reading import READERS, Formula, Reading, external, shape_of
 from metol.graph.values import all_inputs, describe
 from metol.program.quantised import terms
 from metol.program.quantised.fusion import MOST_TERMS
-from metol.program.quantised.layers import Layer, Product, QuantisedProgram
+from metol.program.quantised.layers import Depthwise, Layer, Product, QuantisedProgram
 from metol.program.quantised.views import View
 
 # Float products run here only as the small ends of a quantised network. Other kernels are better at them.
@@ -65,7 +65,7 @@ def supported_nodes(graph: ir.Graph) -> list[ir.Node]:
 
 def _products(layer: Layer, kind: str) -> int:
     operation = layer.operation
-    if not hasattr(operation, "weights") or operation is None or operation.source.tensor.kind != kind:
+    if not isinstance(operation, Product | Depthwise) or operation.source.tensor.kind != kind:
         return 0
     return math.prod(layer.shape + operation.window) if kind == "codes" or isinstance(operation, Product) else 0
 

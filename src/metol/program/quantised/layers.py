@@ -42,6 +42,15 @@ class Reduction(Operation):
 
 
 @dataclass(frozen=True, eq=False)
+class Resampling(Operation):
+    """The window is all of one axis. Each position along the layer's `axis` mixes a few of its values."""
+
+    axis: int
+    indices: NDArray[Any]  # position, tap
+    weights: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
 class Layer:
     """Writes a formula, of the operation's result if it has one. All views have the layer's shape."""
 

@@ -170,8 +170,8 @@ class Selector:
         else:
             channel = self._blocked(channel)
         kernel = Elementwise8(**self._signature(pixel, channel, fixes_strides=False))
-        # The shorter axis goes inside, so that each line of memory is finished soon, and by one thread.
-        tiling = tiling_of([*outer, *sorted((pixel, channel), key=lambda axis: -axis.size)])
+        # In the output's order, so that each line of it is finished soon, and by one thread.
+        tiling = tiling_of([*outer, pixel, channel])
         return Choice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, self._cycles(channel, 2))
 
     def _along_output(self, axes: list[Axis]) -> tuple[list[Axis], Axis]:

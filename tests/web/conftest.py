@@ -1,9 +1,8 @@
-import shutil
 import threading
+from contextlib import contextmanager
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from metol.pipeline.network import Network
 from metol.store.install import releases
@@ -48,21 +47,38 @@ def shoot(tmp_path):
     return tmp_path / "shoot"
 
 
-@pytest.fixture
-def address(shoot, models):
-    server = PageServer(shoot)
+class Address(str):
+    """A page's address, whose server a test may `stop` early."""
+
+
+@contextmanager
+def serving(folder, port=0):
+    server = PageServer(folder, port)
     thread = threading.Thread(target=server.run)
     thread.start()
-    yield server.address
-    server.stop()
-    thread.join()
+    address = Address(server.address)
+    address.stop = lambda: (server.stop(), thread.join())
+    try:
+        yield address
+    finally:
+        address.stop()
+
+
+def connected(address):
+    # Plain HTTP needs no certificates, and they are slow to load.
+    return httpx.Client(base_url=str(address), trust_env=False, verify=False, timeout=120)
+
+
+@pytest.fixture
+def address(shoot, models):
+    with serving(shoot) as served:
+        yield served
 
 
 @pytest.fixture
 def client(address):
-    # Plain HTTP needs no certificates, and they are slow to load.
-    with httpx.Client(base_url=address, trust_env=False, verify=False, timeout=120) as connected:
-        yield connected
+    with connected(address) as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -76,26 +92,3 @@ def network_runs(monkeypatch):
 
     monkeypatch.setattr(Network, "apply", counted)
     return runs
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as launched:
-        yield launched
-
-
-@pytest.fixture
-def page(browser, address):
-    """A page that must end with nothing in its console, and without having asked for anything from elsewhere."""
-    with browser.new_context(viewport={"width": 1100, "height": 700}) as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.complaints = []
-        page.on("console", lambda message: message.type == "error" and page.complaints.append(message.text))
-        page.on("pageerror", lambda error: page.complaints.append(error.stack))
-        page.on("request", lambda asked: asked.url.startswith((address, "data:")) or page.complaints.append(asked.url))
-        yield page
-        assert page.complaints == []

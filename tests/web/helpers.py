@@ -1,6 +1,5 @@
 """Photos for the page, and ways to see what it shows."""
 
-import base64
 import io
 import threading
 import time
@@ -74,16 +73,6 @@ def holding(monkeypatch, owner, name, *, after=0):
         yield arrived
     finally:
         released.set()
-
-
-def on_canvas(page, view, *, settled=True):
-    """The photo as the view's canvas shows it, without the empty border around it."""
-    if settled:
-        page.wait_for_selector(f"#{view}-canvas[aria-busy=false]")
-    read = "canvas => new Promise(done => requestAnimationFrame(() => done(canvas.toDataURL())))"
-    pixels = pixels_of(base64.b64decode(page.locator(f"#{view}-canvas").evaluate(read).partition(",")[2]))
-    covered = pixels[..., 3] == 255
-    return pixels[covered.any(axis=1)][:, covered.any(axis=0), :3]
 
 
 def largest_difference(one, other):

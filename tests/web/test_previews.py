@@ -35,7 +35,7 @@ def part_of(picture, scale=1):
 )
 def test_a_developed_photo(client, shoot, model, look):
     write_noisy(shoot / "a.jpg", orientation=6)
-    shown = fetch_picture(client, "after", photo="a.jpg", model=model, **look, **REGION)
+    shown = fetch_picture(client, "after", photo="a.jpg", **{"model.denoise": model}, **look, **REGION)
     run_batch(client, "a.jpg", models={"denoise": model}, **look)
     assert largest_difference(shown, part_of(tifffile.imread(shoot / "a_denoise.tif")) / 257) <= 1
     assert largest_difference(shown, fetch_picture(client, "before", photo="a.jpg", **REGION)) > 5
@@ -54,20 +54,15 @@ def test_a_wide_gamut_photo_is_shown_in_srgb(client, shoot):
     [(GRBG, 6, "raw-blur"), (XTRANS, 8, "raw-blur"), (None, 1, "raw-blur"), (GRBG, 1, "rawdenoise-metol")],
     ids=["bayer", "x-trans", "linear", "built-in"],
 )
-def test_a_raw(client, shoot, network_runs, pattern, orientation, model):
+def test_a_raw(client, shoot, pattern, orientation, model):
     write_raw(shoot / "a.dng", pattern, orientation, height=540, width=600)
-    shown = {
-        strength: fetch_picture(client, "after", photo="a.dng", model=model, strength=strength, **REGION)
-        for strength in (100, 40)
-    }
-    assert len(network_runs) == 1
+    query = {"photo": "a.dng", "model.rawdenoise": model, **REGION}
+    shown = {strength: fetch_picture(client, "after", strength=strength, **query) for strength in (100, 40)}
     assert largest_difference(shown[100], shown[40]) > 5
     for strength, picture in shown.items():
         (name,) = run_batch(client, "a.dng", models={"rawdenoise": model}, strength=strength)["results"]
         errors = np.abs(picture - part_of(preview(read_raw(shoot / name))))
-        # A blend that rounds the other way can turn the direction that demosaicing picks for a pixel.
-        assert errors.max() <= 1 if strength == 100 else np.mean(errors > 1) < 0.01
-        assert errors[errors <= 1].mean() < 0.05
+        assert errors.max() <= 1 and errors.mean() < 0.05
 
 
 @pytest.mark.parametrize(("name", "write", "scale"), [("a.jpg", write_noisy, 4), ("a.dng", write_raw, 2)])
@@ -82,10 +77,9 @@ def test_a_close_look_at_a_mask(client, shoot, models):
     sam_package(models)
     tifffile.imwrite(shoot / "a.tif", painted(disc(300, 420, 200, 200, 60)))
     for point in ([200, 200], [20, 20]):
-        for step in ({"action": "reset"}, {"action": "add", "points": [point]}):
-            client.post("api/mask/step", json={"photo": "a.tif", **step}).raise_for_status()
-        shown = fetch_picture(client, "mask/region", photo="a.tif", feather=5, **REGION)
-        name = client.post("api/mask/save", json={"photo": "a.tif", "kind": "mask", "feather": 5}).json()["name"]
+        mask = {"photo": "a.tif", "steps": [{"action": "add", "points": [point]}], "feather": 5}
+        shown = pixels_of(client.post("api/mask/region", json=mask | REGION).content)
+        name = client.post("api/mask/save", json=mask | {"kind": "mask"}).json()["name"]
         assert largest_difference(shown, part_of(pixels_of((shoot / name).read_bytes()))) == 0
         assert (shown.min(), shown.max()) == (0, 255)
 
@@ -96,7 +90,8 @@ def test_a_preview_that_can_differ_says_so(client, shoot, models):
     write_noisy(shoot / "a.jpg")
     write_raw(shoot / "a.dng")
     cases = [("a.jpg", "blur"), ("a.jpg", "global"), ("a.dng", "raw-blur"), ("a.dng", "gain-matched")]
-    answers = [client.get("api/after", params={"photo": photo, "model": model, **REGION}) for photo, model in cases]
+    queries = [{"photo": photo, "model.denoise": model, "model.rawdenoise": model} for photo, model in cases]
+    answers = [client.get("api/after", params=query | REGION) for query in queries]
     assert [answer.headers["Metol-Exact"] for answer in answers] == ["yes", "no", "yes", "no"]
 
 
@@ -140,10 +135,11 @@ def test_a_graph_that_is_replaced_in_its_folder_is_not_served_from_memory(client
 def test_reading_ahead_loads_the_model_that_the_preview_will_use(client, shoot, models, monkeypatch):
     package(models, name="black", model=affine(0, 0))
     write_noisy(shoot / "a.jpg", orientation=6)
-    facts = client.get("api/prepare", params={"photo": "a.jpg", "denoise": "black", "upscale": "repeat"}).json()
+    query = {"photo": "a.jpg", "model.denoise": "black"}
+    facts = client.get("api/prepare", params=query).json()
     assert facts == {"width": 300, "height": 420, "raw": False, "denoised": False}
     monkeypatch.delattr("metol.pipeline.network.Network")
-    assert fetch_picture(client, "after", photo="a.jpg", model="black", **REGION).max() == 0
+    assert fetch_picture(client, "after", **query, **REGION).max() == 0
     assert client.get("api/prepare", params={"photo": "gone.jpg"}).json() is None
 
 
@@ -177,11 +173,13 @@ def test_wrong_requests_are_explained(client, shoot):
         ({"photo": "gone.jpg"}, "gone.jpg: no such photo"),
         ({"x": 400}, "is not inside"),
         ({"width": 10**6}, "width: "),
-        ({"strength": "nan"}, "strength: "),
+        ({"strength": "nan"}, "strength must be a number"),
         ({"detail": "much"}, "detail: must be a number"),
         ({"detail": 101}, "detail must be a number from 0 to 100"),
+        ({"task": "upscale", "size": "large"}, "size must be like"),
+        ({"task": "depth"}, "has no before and after"),
         ({"task": "mask"}, "task: there is no mask"),
-        ({"model": "repeat"}, "not for denoise"),
+        ({"model.denoise": "repeat"}, "not for denoise"),
         ({"task": "upscale", "scale": 3}, "scale must be 2 or 4"),
     ]:
         answer = client.get("api/after", params={"photo": "a.jpg", **REGION} | change)

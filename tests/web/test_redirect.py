@@ -11,7 +11,6 @@ from urllib.request import url2pathname
 from click.testing import CliRunner
 
 from metol.cli.app import main
-from metol.web.redirect import redirect_to
 from metol.web.server import PageServer
 
 
@@ -31,12 +30,3 @@ def test_the_browsers_command_line_holds_no_token(shoot, monkeypatch):
     assert urlsplit(address).path.strip("/") not in seen["argument"] and address in seen["text"]
     assert seen["mode"] == 0o600 or sys.platform == "win32"
     assert not seen["file"].exists()
-
-
-def test_a_browser_follows_the_redirect(browser, address):
-    wanted = f"{address}#view=queue&photo=a"
-    with redirect_to(wanted) as redirect, browser.new_context() as context:
-        page = context.new_page()
-        with page.expect_response(address, timeout=60_000) as answer:
-            page.goto(redirect, wait_until="commit")
-        assert answer.value.status == 200

@@ -11,6 +11,7 @@ import tifffile
 from click.testing import CliRunner
 
 from metol.batch import preview_reader
+from metol.batch.workers import pipeline
 from metol.cli.app import main
 from metol.pipeline.network import Network
 from metol.store.install import transfer
@@ -20,6 +21,7 @@ from tests.batch.shoots import names_in, rate, start_metol, write_photo, write_t
 from tests.store.samples import files
 from tests.tasks.denoise.raw.models import write_package
 from tests.tasks.small_models import affine, package
+from tests.web.decoders import hangs_on_cursed
 from tests.web.helpers import holding, pixels_of, run_batch, wait_for_jobs, write_noisy, write_raw
 
 
@@ -32,7 +34,7 @@ def test_a_listing_is_in_natural_order_and_leaves_out_what_is_no_photo(client, s
         (shoot / name).parent.mkdir(exist_ok=True)
         (shoot / name).touch()
     listing = client.get("api/folder", params={"folder": "day"}).json()
-    assert [photo["name"] for photo in listing["photos"]] == ["B9.NEF", "b10.jpg", "².jpg"]
+    assert [photo["name"] for photo in listing["shots"]] == ["B9.NEF", "b10.jpg", "².jpg"]
     assert [folder["id"] for folder in listing["folders"]] == ["day/more"]
     assert listing["trail"] == [{"id": "", "name": "shoot"}, {"id": "day", "name": "day"}]
 
@@ -126,6 +128,27 @@ def test_switching_off_stops_running_and_waiting_work(client, shoot, monkeypatch
     assert [job["state"] for job in wait_for_jobs(client)] == ["cancelled"] * 2
     assert (names_in(shoot), load_settings().enabled) == (["a.jpg"], False)
     assert "switched off" in client.post("api/batches", json={"photos": ["a.jpg"]}).json()["error"]
+
+
+def test_a_batch_whose_decoder_hangs_can_be_cancelled(client, shoot, monkeypatch):
+    monkeypatch.setattr(pipeline, "load", hangs_on_cursed)
+    photos = [write_photo(shoot / name).name for name in ("cursed.jpg", "later.jpg")]
+    job = client.post("api/batches", json={"photos": photos}).json()
+    while not (shoot / "cursed.reached").exists():
+        time.sleep(0.01)
+    client.post(f"api/jobs/{job['id']}/cancel")
+    (ended,) = wait_for_jobs(client)
+    assert (ended["state"], ended.get("counts")) == ("cancelled", None)
+
+
+def test_a_waiting_batch_fails_rather_than_take_a_model_that_was_replaced(client, shoot, models, monkeypatch):
+    write_photo(shoot / "a.jpg")
+    with holding(monkeypatch, Network, "apply") as arrived:
+        for strength in (50, 60):
+            client.post("api/batches", json={"photos": ["a.jpg"], "strength": strength})
+        assert arrived.wait(60)
+        (models / "blur/model.onnx").write_bytes(affine(0))
+    assert "blur has been changed or removed" in wait_for_jobs(client)[1]["error"]
 
 
 def test_a_download_can_fail_be_cancelled_or_be_forbidden(client, mirror, models, monkeypatch):

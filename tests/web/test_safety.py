@@ -7,13 +7,13 @@ import pytest
 
 from metol.pipeline.network import Network
 from metol.web import guard
-from metol.web.routes import batches, masks, photos, restore, settings
+from metol.web.routes import batches, masks, photos, presets, restore, settings, uploads
 from tests.batch.shoots import names_in, write_photo
 from tests.web.helpers import holding, run_batch, wait_for_jobs
 
 ROUTES = [("GET", ""), ("GET", "main.js"), ("GET", "styles/base.css")] + [
     (method, f"api{route.path}")
-    for module in (batches, masks, photos, restore, settings)
+    for module in (batches, masks, photos, presets, restore, settings, uploads)
     for route in module.router.routes
     for method in route.methods
 ]
@@ -75,18 +75,21 @@ def test_nothing_outside_the_folder_is_read(client, ways_out):
             "mask/photo",
             "before",
             "after",
-            "mask/overlay",
-            "mask/region",
+            "saved",
+            "noise",
+            "delivery-size",
             "mask/photo-region",
         ):
             assert client.get(f"api/{route}", params={"photo": photo, **REGION}).status_code == 403, (route, photo)
-        order = {"photo": photo, "photos": [photo], "action": "open", "kind": "mask"}
-        for route in ("mask/step", "mask/save", "batches"):
+        order = {"photo": photo, "photos": [photo], "kind": "mask", **REGION}
+        masking = ("prompts", "overlay", "region", "depth/overlay", "depth/region", "save")
+        for route in ("batches", *(f"mask/{each}" for each in masking)):
             assert client.post(f"api/{route}", json=order).status_code == 403, (route, photo)
     for folder in ways_out:
-        assert client.get("api/folder", params={"folder": folder}).status_code == 403
-    listing = client.get("api/folder").json()
-    assert (listing["folders"], [photo["name"] for photo in listing["photos"]]) == ([], ["own.png"])
+        for route in ("folder", "survey"):
+            assert client.get(f"api/{route}", params={"folder": folder}).status_code == 403
+    listing = client.get("api/folder", params={"deep": True}).json()
+    assert (listing["folders"], [photo["name"] for photo in listing["shots"]]) == ([], ["own.png"])
     assert client.get("%2E%2E/guard.py").status_code == 404
 
 
@@ -97,12 +100,30 @@ def test_nothing_outside_the_folder_is_written(client, ways_out, shoot, tmp_path
         assert client.put("api/upload", params={"folder": folder, "name": "a.png"}, content=content).status_code == 403
     for folder in ("../shoot-private", str(outside), "linked", "linked/new"):
         assert client.post("api/batches", json={"photos": ["own.png"], "subfolder": folder}).status_code == 403
-    for name in ("../a.png", "linked/a.png", "..\\a.png", str(outside / "a.png"), ".hidden.png", "a\0.png"):
+    for name in ("../a.xmp", "../a.png", "linked/a.png", "..\\a.png", str(outside / "a.png"), ".hidden.png", "a\0.png"):
         assert client.put("api/upload", params={"name": name}, content=content).status_code == 400
     (shoot / "own_denoise.tif").symlink_to(outside / "new.tif")
     assert run_batch(client, "own.png")["results"] == ["own_denoise_1.tif"]
     assert client.put("api/upload", params={"name": "linked.png"}, content=content).json()["name"] == "linked_1.png"
     assert (names_in(outside), (outside / "secret.png").read_bytes()) == (["back.png", "secret.png"], secret)
+
+
+def test_a_mirrored_subfolder_or_a_sidecar_is_not_written_through_a_link(client, shoot, tmp_path):
+    (outside := tmp_path / "private").mkdir()
+    write_photo(shoot / "day/a.png")
+    (shoot / "clean").mkdir()
+    (shoot / "clean/day").symlink_to(outside)
+    (shoot / "a.xmp").symlink_to(outside / "a.xmp")
+    assert run_batch(client, "day/a.png", subfolder="clean")["counts"] == {"failed": 1}
+    assert client.put("api/upload", params={"name": "a.xmp"}, content=b"<x/>").is_client_error
+    assert names_in(outside) == []
+
+
+def test_the_page_cannot_give_an_option_that_names_a_file(client, shoot, tmp_path):
+    write_photo(shoot / "a.png")
+    files = dict.fromkeys(("mask", "compare", "assume_profile", "model", "output"), str(tmp_path / "x.png"))
+    job = run_batch(client, "a.png", **files)
+    assert (job["recipe"], job["results"]) == ({"task": "denoise", "subfolder": ""}, ["a_denoise.tif"])
 
 
 def test_links_that_appear_while_a_batch_waits_lead_nowhere(client, shoot, tmp_path, monkeypatch):
@@ -135,7 +156,9 @@ def test_a_model_is_never_a_path_or_an_address(client, shoot, models, mirror, mo
     (models / "blur").rename(tmp_path / "stray")
     monkeypatch.chdir(tmp_path)
     for model in ("stray", str(tmp_path / "stray"), f"{mirror.url}/a.dtmodel"):
-        assert client.get("api/after", params={"photo": "a.png", "model": model, **REGION}).is_client_error
+        assert client.get("api/after", params={"photo": "a.png", "model.denoise": model, **REGION}).is_client_error
+        preset = {"name": "a", "recipe": {"task": "denoise", "models": {"denoise": f"./{model}"}}}
+        assert client.post("api/presets/save", json=preset).is_client_error
         assert client.post("api/batches", json={"photos": ["a.png"], "models": {"denoise": model}}).is_client_error
         assert client.post("api/models", json={"id": model, "action": "install"}).is_client_error
     assert client.post("api/settings", json={"key": "paths", "value": str(tmp_path)}).status_code == 400
@@ -181,7 +204,7 @@ def test_any_name_works(client, shoot):
     names = ["100% & more #1?.png", "%2E%2E.png", "日本語 +.png", os.fsdecode(b"caf\xe9.png"), "line\nbreak.png"]
     for name in names:
         write_photo(shoot / name)
-    listed = client.get("api/folder").json()["photos"]
+    listed = client.get("api/folder").json()["shots"]
     assert {photo["id"] for photo in listed} == {quote(os.fsencode(name)) for name in names}
     assert all(client.get("api/card", params={"photo": photo["id"]}).json()["thumbnail"] for photo in listed)
     assert run_batch(client, *(photo["id"] for photo in listed))["counts"] == {"done": len(names)}

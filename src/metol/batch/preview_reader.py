@@ -18,15 +18,15 @@ _THUMBNAIL_SIDE = 400
 
 
 class PreviewReader:
-    """Serves any number of threads, and keeps the photo that was opened last."""
+    """Serves any number of threads, and keeps the photo and the result that were opened last."""
 
     def __init__(self) -> None:
         self._helpers = [Caller() for _ in range(_HELPERS)]
         self._idle: LifoQueue[Caller] = LifoQueue()
         for helper in self._helpers:
             self._idle.put(helper)
-        self._opening = threading.Lock()
-        self._picture: Picture | None = None
+        self._opening = {is_result: threading.Lock() for is_result in (False, True)}
+        self._pictures: dict[bool, Picture] = {}
 
     def card(self, path: Path) -> tuple[Facts, bytes | None, str | None]:
         """The metadata, and a thumbnail or else the reason why there is none."""
@@ -37,12 +37,14 @@ class PreviewReader:
         except (MetolError, OSError, MemoryError) as error:
             return facts, None, failure(path, error).reason
 
-    def open(self, path: Path) -> Picture:
-        with self._opening:
-            if self._picture is None or self._picture.version != version_of(path):
-                self._picture = None  # So that two photos never add up.
-                self._picture = self._call(read_picture, path)
-            return self._picture
+    def open(self, path: Path, is_result: bool = False) -> Picture:
+        with self._opening[is_result]:
+            picture = self._pictures.get(is_result)
+            if picture is None or picture.version != version_of(path):
+                del picture
+                self._pictures.pop(is_result, None)  # So that two photos never add up.
+                picture = self._pictures[is_result] = self._call(read_picture, path)
+            return picture
 
     def close(self) -> None:
         for helper in self._helpers:

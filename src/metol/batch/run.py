@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from metol.base.cancellation import on_cancel
 from metol.base.files import expand_home, user_path
-from metol.batch.finding import destination, find_sources
+from metol.batch.finding import Source, destination, find_sources
 from metol.batch.leftovers import remove_leftovers
 from metol.batch.planning import BatchPlanner
 from metol.batch.recipe import FirstStep
@@ -22,7 +24,7 @@ from metol.imaging.target import Place
 from metol.pipeline.blending import Mask
 from metol.runtime.delegates.watchdog import while_compiling
 from metol.store.resolve import Model
-from metol.store.settings import load_settings
+from metol.store.settings import Settings, load_settings
 from metol.tasks.denoise.spec import DENOISE, DenoiseOptions
 from metol.tasks.depth.spec import DEPTH, DepthOptions
 from metol.tasks.spec import TaskOptions, TaskSpec
@@ -123,9 +125,15 @@ def run_batch(
     output: Place | None = None,
     compress: bool = True,
     first: FirstStep | None = None,
+    settings: Settings | None = None,
+    picked_from: Path | None = None,
     **shared: Any,
 ) -> BatchReport:
-    """Run any task. `shared` are the fields of `Request`."""
+    """Run any task. `shared` are the fields of `Request`, and `settings` stand in for the stored ones.
+
+    Files that were `picked_from` a folder count as found in it: results among them are passed over, and their
+    subfolders are mirrored under `output`.
+    """
     started, request = time.perf_counter(), Request(**shared)
     paths = list(map(user_path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs))
     if not paths:
@@ -135,6 +143,8 @@ def run_batch(
     target, folder = destination(output, paths)
     recipe = request.recipe(task, options, target, compress, first)
     found = find_sources(paths, folder, recursive=request.recursive)
+    if picked_from:
+        found = [_as_found_in(picked_from, source, folder) for source in found]
     tracker = Tracker(request.progress, remote=bool(request.cluster))
     for source in found:
         if source.passed_over:
@@ -146,8 +156,12 @@ def run_batch(
     other_inputs = [expand_home(value) for value in values if isinstance(value, str | os.PathLike)]
     other_inputs += [source.path for source in found if source.passed_over]
     target_folders = [source.target_folder for source in sources]
-    settings = load_settings(request.provider, request.threads, request.precision)
-    with closing(Caller(isolated=len(sources) > 1)) as reader, while_compiling(partial(tracker.notify, compiling=True)):
+    settings = settings or load_settings(request.provider, request.threads, request.precision)
+    with (
+        closing(Caller(isolated=len(sources) > 1)) as reader,
+        on_cancel(reader.close),
+        while_compiling(partial(tracker.notify, compiling=True)),
+    ):
         planner = BatchPlanner(request, settings, reader, tracker)
         recipe, jobs = planner.plan(recipe, sources, target, other_inputs, first.model if first else None)
         if request.dry_run:
@@ -165,3 +179,8 @@ def run_batch(
             remove_leftovers(target_folders)  # A worker may have died meanwhile.
     outcomes = tuple(tracker.outcomes[source.path] for source in found if source.path in tracker.outcomes)
     return BatchReport(outcomes, tracker.provider, time.perf_counter() - started)
+
+
+def _as_found_in(root: Path, source: Source, output: Path | None) -> Source:
+    beside = source.path.parent
+    return Source(source.path, output / beside.relative_to(root) if output else beside, named=False)

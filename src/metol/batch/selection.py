@@ -77,6 +77,11 @@ def stand_ins(
     return chosen
 
 
+def shot_name(stem: str) -> str:
+    """The same for a raw and for the developed photo that makes a pair with it."""
+    return _NOT_OF_THE_SHOT.sub("", name_key(stem))
+
+
 def _origin(result: Source, stamp: Stamp, namesakes: Collection[Source]) -> Source | None:
     """Cameras repeat their names from folder to folder. Only then does a file have to be read."""
     if len(namesakes) == 1:
@@ -107,4 +112,4 @@ def _pairs(is_raw: Mapping[Source, bool]) -> dict[Source, Source]:
 
 
 def _shot(path: Path) -> tuple[str, str]:
-    return location(path).removesuffix(path.name), _NOT_OF_THE_SHOT.sub("", name_key(path.stem))
+    return location(path).removesuffix(path.name), shot_name(path.stem)

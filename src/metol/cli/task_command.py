@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from metol.base.files import user_path
 from metol.cli.options import (
     PATH,
     TEXT_OR_PATH,
@@ -22,6 +24,8 @@ from metol.cli.options import (
     threads_option,
     together,
 )
+from metol.errors import UsageError
+from metol.store.presets import read_presets
 from metol.tasks.spec import Option, TaskSpec
 
 _SHARED_OPTIONS = (
@@ -91,6 +95,14 @@ _RAW_OPTIONS = (
         help="Leave a raw's Lightroom and darktable edits, and its sidecar's turn and time, behind.",
     ),
 )
+_PRESET_OPTION = click.option(
+    "--preset",
+    metavar="NAME",
+    shell_complete=completing(read_presets),
+    help="Start from these saved options; see `metol config presets`. Others that are given come first.",
+)
+# Giving one of these sets the preset's other aside, since they exclude each other.
+_RIVALS = {"scale": "size", "size": "scale", "prefer_raw": "only", "format": "output file"}
 
 
 def task_command(task: TaskSpec) -> click.Command:
@@ -99,6 +111,8 @@ def task_command(task: TaskSpec) -> click.Command:
         from metol.batch.run import run_batch
         from metol.cli.batch_display import run_displayed
 
+        if (preset := values.pop("preset", None)) is not None:
+            values |= _from_preset(preset, task, values)
         options = task.options(**{name: values.pop(name) for name in task.options.described()})
         if earlier := task.follows:
             given = {name: values.pop(name) for name in earlier.options.described()}
@@ -109,6 +123,7 @@ def task_command(task: TaskSpec) -> click.Command:
 
     own = [_flag(name, option) for name, option in task.options.described().items()]
     own += _first_step_flags(task.follows) if task.follows else []
+    own += [] if task.map_bits else [_PRESET_OPTION]
     flags = together([*own, *(_RAW_OPTIONS if task.raw else ()), *_SHARED_OPTIONS])
     command = click.command(task.name, help=task.help)(flags(run))
     if task.map_bits:
@@ -120,6 +135,28 @@ def task_command(task: TaskSpec) -> click.Command:
             if isinstance(parameter, click.Option):
                 parameter.help = helps.get(parameter.name or "", parameter.help)
     return command
+
+
+def _from_preset(name: str, task: TaskSpec, values: dict[str, Any]) -> dict[str, Any]:
+    """The arguments for the batch that the preset has, and that the command line does not."""
+    from metol.batch.finding import destination
+    from metol.store.resolve import resolve_model
+    from metol.store.settings import load_settings
+    from metol.tasks.presets import Preset
+
+    if (preset := Preset.named(name)).task is not task:
+        raise UsageError(f"the preset {name} is for `metol {preset.task.name}`")
+    source_of = click.get_current_context().get_parameter_source
+    given = {key for key in values if source_of(key) is ParameterSource.COMMANDLINE}
+    if destination(values["output"], [user_path(each) for each in values["inputs"]])[0]:
+        given.add("output file")
+    taken = {key: value for key, value in preset.values.items() if given.isdisjoint({key, _RIVALS.get(key)})}
+    if not given.isdisjoint({"format", "output file"}):
+        taken.pop("quality", None)  # It was meant for the preset's format.
+    settings = load_settings(values["provider"], values["threads"], values["precision"])
+    for model_task, model in preset.models.items():
+        resolve_model(model, model_task, settings)
+    return taken | {"settings": replace(settings, active={**settings.active, **preset.models})}
 
 
 def _first_step_flags(task: TaskSpec) -> list[Decorator]:

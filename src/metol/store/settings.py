@@ -53,7 +53,7 @@ def load_settings(provider: str | None = None, threads: int | None = None, preci
     given: dict[str, Any] = {"provider": provider, "threads": threads}
     if precision is not None:
         given["precision"] = checked_precision(precision, _PRECISIONS)
-    settings = _parsed(text) if (text := read_settings_text()) else Settings()
+    settings = _parsed(text) if (text := read_text(settings_file())) else Settings()
     return replace(settings, **{name: value for name, value in given.items() if value is not None})
 
 
@@ -75,8 +75,8 @@ def _parsed(text: str) -> Settings:
         raise SettingsError(f"{settings_file()}: {error}") from None
 
 
-def read_settings_text() -> str:
-    path = settings_file()
+def read_text(path: Path) -> str:
+    """A file of settings, as any editor may have saved it. One that is missing is empty."""
     try:
         with path.open("rb") as file:
             # Windows tools write byte order marks and UTF-16.

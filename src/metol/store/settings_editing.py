@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import tomlkit
@@ -16,7 +17,7 @@ from metol.store.settings import (
     FORMAT_VERSION,
     TABLES,
     checked_setting,
-    read_settings_text,
+    read_text,
     require_known_key,
     settings_file,
 )
@@ -31,7 +32,7 @@ def set_setting(key: str, value: Any) -> None:
         checked = checked_setting(name, {entry: value} if entry else value)
     except ValueError as error:
         raise UsageError(f"{error}; {settings_file()} is unchanged") from None
-    with _editing() as document:
+    with editing(settings_file(), FORMAT_VERSION) as document:
         if checked is None:
             document.pop(name, None)
         elif entry:
@@ -46,10 +47,10 @@ def set_setting(key: str, value: Any) -> None:
 def unset_setting(key: str) -> None:
     """Go back to the default. This also removes a key that should never have been there."""
     name, _, entry = key.partition(".")
-    if name not in _parsed():
+    if name not in _parsed(settings_file(), FORMAT_VERSION):
         split_key(key)
         return
-    with _editing() as document:
+    with editing(settings_file(), FORMAT_VERSION) as document:
         if entry and isinstance(document.get(name), dict):
             _drop_entry(document, name, entry)
         else:
@@ -79,21 +80,22 @@ def _drop_entry(document: Any, name: str, entry: str) -> None:
         del document[name][written]
 
 
-def _parsed() -> Any:
+def _parsed(file: Path, version: int) -> Any:
     try:
-        return tomlkit.parse(read_settings_text() or f"version = {FORMAT_VERSION}\n")
+        return tomlkit.parse(read_text(file) or f"version = {version}\n")
     except (TOMLKitError, RecursionError) as error:
-        raise SettingsError(f"{settings_file()}: not valid TOML: {error}") from None
+        raise SettingsError(f"{file}: not valid TOML: {error}") from None
 
 
 @contextmanager
-def _editing() -> Iterator[Any]:
-    # Many people link this file into a folder of dotfiles, and the link must stay one.
-    path = settings_file().resolve()
+def editing(file: Path, version: int) -> Iterator[Any]:
+    """Yield a file's TOML document, and then write it back. A new file gets this format version."""
+    # Many people link such files into a folder of dotfiles, and the link must stay one.
+    path = file.resolve()
     with os_errors_as(SettingsError, f"{path}: cannot be written"):
-        settings_file().parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(settings_file().with_name(".config.lock")):
-            document = _parsed()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(file.with_name(".config.lock")):
+            document = _parsed(file, version)
             yield document
             with atomic_write(path) as partial:
                 partial.write_text(tomlkit.dumps(document), encoding="utf-8")

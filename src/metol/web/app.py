@@ -15,7 +15,7 @@ from metol.batch.report import explained
 from metol.errors import MetolError, UsageError
 from metol.web.answers import refusal
 from metol.web.folder import Outside
-from metol.web.routes import batches, masks, photos, restore, settings
+from metol.web.routes import batches, masks, photos, presets, restore, settings, uploads
 from metol.web.state import AppState
 
 
@@ -38,7 +38,7 @@ def make_app(state: AppState) -> FastAPI:
     app.state.app_state = state
     for kind in (HTTPException, RequestValidationError, MetolError, OSError, MemoryError):
         app.add_exception_handler(kind, explain)
-    for routes in (photos, restore, masks, batches, settings):
+    for routes in (photos, uploads, restore, masks, batches, presets, settings):
         app.include_router(routes.router, prefix="/api")
     # The Windows registry may call scripts plain text, which browsers then refuse to run.
     mimetypes.add_type("text/javascript", ".js")

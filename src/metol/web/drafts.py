@@ -1,9 +1,12 @@
-"""A cache of unsaved masks, so that a look at another photo or a reload loses no clicks."""
+"""Unsaved masks. Each tab keeps its own steps and sends them along, so these are only caches."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from cachetools import LRUCache
@@ -12,6 +15,7 @@ from metol.imaging.photo import Photo, Pixels, Region, quantise
 from metol.imaging.picture import Picture, Version, version_of
 from metol.store.package import Package
 from metol.store.settings import Settings
+from metol.tasks.mask.finish import Finish
 from metol.tasks.mask.model import MaskModel
 from metol.tasks.mask.scene import Scene
 from metol.tasks.mask.selection import Selection
@@ -21,25 +25,67 @@ from metol.tasks.model_cache import ModelCache
 _KEPT_DRAFTS = 3
 
 
-def mask_pixels(selection: Selection, longest: int | None, feather: float, invert: bool) -> Pixels:
-    return quantise(selection.mask(longest, feather=feather, invert=invert), np.uint8)
+@dataclass(frozen=True)
+class Step:
+    action: Literal["add", "find_subject", "choose"]
+    points: tuple[tuple[float, float], ...] = ()
+    exclude: tuple[tuple[float, float], ...] = ()
+    box: tuple[float, float, float, float] | None = None
+    candidate: int = 0
+
+
+Steps = tuple[Step, ...]
 
 
 class Draft:
-    """A selection, and its mask in 8 bits as the page shows it."""
+    """One photo's selection. It is taken back and forward to whichever steps are asked for."""
 
     def __init__(self, selection: Selection, takes_boxes: bool) -> None:
-        self.selection, self.takes_boxes = selection, takes_boxes
-        self.steps_to_undo = 0
-        self._full_size = lru_cache(1)(lambda state, *finish: mask_pixels(selection, None, *finish)[..., None])
-        self._lock = threading.Lock()
+        self._selection, self._takes_boxes = selection, takes_boxes
+        self._taken: list[Step] = []
+        self._has_clear_subject = True
+        self._full_size = lru_cache(1)(self.pixels)
+        self._lock = threading.RLock()
+        self.saved: dict[object, Version] = {}
+        """The files that were written, by what they were made from."""
 
-    def part(self, region: Region, feather: float, invert: bool) -> Pixels:
-        """The whole mask is kept, since panning asks for one part after another."""
-        selection = self.selection
-        state = selection.points, selection.excluded, selection.box, selection.scores, selection.chosen
+    @contextmanager
+    def after(self, steps: Steps) -> Iterator[Selection]:
         with self._lock:
-            return Photo(self._full_size(state, feather, invert)).crop(*region).pixels[..., 0]
+            while tuple(self._taken) != steps[: len(self._taken)]:
+                self._taken.pop()
+                self._selection.undo()
+            for step in steps[len(self._taken) :]:
+                self._take(step)
+                self._taken.append(step)
+            yield self._selection
+
+    def prompts(self, steps: Steps) -> dict[str, Any]:
+        with self.after(steps) as selection:
+            names = "points", "excluded", "box", "scores", "chosen"
+            is_guess = bool(steps) and steps[-1].action == "find_subject" and not self._has_clear_subject
+            return {name: getattr(selection, name) for name in names} | {
+                "takes_boxes": self._takes_boxes,
+                "is_guess": is_guess,
+            }
+
+    def pixels(self, steps: Steps, finish: Finish, longest: int | None = None) -> Pixels:
+        with self.after(steps) as selection:
+            return quantise(selection.mask(longest, **vars(finish)), np.uint8)
+
+    def part(self, steps: Steps, finish: Finish, region: Region) -> Pixels:
+        """The whole mask is kept, since panning asks for one part after another."""
+        with self._lock:
+            return Photo(self._full_size(steps, finish)[..., None]).crop(*region).pixels[..., 0]
+
+    def _take(self, step: Step) -> None:
+        match step.action:
+            case "add":
+                self._selection.add(step.points, step.exclude, step.box)
+            case "find_subject":
+                self._has_clear_subject = self._selection.find_subject()
+            case "choose":
+                self._selection.choose(step.candidate)
 
 
 class Drafts:

@@ -2,27 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 from urllib.parse import quote, unquote_to_bytes
 
-from metol.batch.finding import SUFFIXES, is_system_folder
+from metol.batch.finding import SUFFIXES
 from metol.errors import MetolError, PhotoError, UsageError
 from metol.imaging.metadata.sidecars import find_duplicates, find_sidecars
 
 
 class Outside(MetolError):
     """A path leads out of the opened folder."""
-
-
-@dataclass(frozen=True)
-class FolderEntry:
-    id: str
-    name: str
-    is_folder: bool
-    modified: float
 
 
 class Folder:
@@ -44,7 +33,7 @@ class Folder:
             raise Outside(f"{relative}: is outside the opened folder")
         path = self.root / relative
         # Results go beside their source, so a way that leads out and back in is no good either.
-        if not all(self._holds(self.root / step) for step in (relative, *relative.parents)):
+        if not all(self.holds(self.root / step) for step in (relative, *relative.parents)):
             raise Outside(f"{relative}: leads outside the opened folder")
         return path
 
@@ -52,35 +41,17 @@ class Folder:
         path = self.locate(photo_id)
         if path.suffix.lower() not in SUFFIXES or not path.is_file():
             raise PhotoError(f"{path}: no such photo")
-        if not all(map(self._holds, [*find_sidecars(path), *find_duplicates(path).values()])):
+        if not all(map(self.holds, [*find_sidecars(path), *find_duplicates(path).values()])):
             raise Outside(f"{path}: its sidecar leads outside the opened folder")
         return path
-
-    def entries(self, folder_id: str) -> list[FolderEntry]:
-        """Subfolders and photos in natural order, by their names alone: no file is opened."""
-        return sorted(self._scan(self.locate(folder_id)), key=lambda entry: _natural_order(entry.name))
 
     def shorten(self, message: str) -> str:
         """With paths as the page shows them."""
         return re.sub(rf"(?<!\S){re.escape(os.path.join(self.root, ''))}", "", message)  # noqa: PTH118
 
-    def _scan(self, folder: Path) -> Iterator[FolderEntry]:
-        with os.scandir(folder) as listing:
-            for entry in listing:
-                path = folder / entry.name
-                with suppress(OSError):
-                    is_photo = entry.is_file() and path.suffix.lower() in SUFFIXES
-                    wanted = is_photo or (entry.is_dir() and not is_system_folder(entry.name))
-                    if wanted and entry.name[0] != "." and (not entry.is_symlink() or self._holds(path)):
-                        yield FolderEntry(self.id_of(path), entry.name, entry.is_dir(), entry.stat().st_mtime)
-
-    def _holds(self, path: Path) -> bool:
+    def holds(self, path: Path) -> bool:
         """A loop of links counts as outside: `realpath` gives up there, and may leave a later link unfollowed."""
         try:
             return Path(os.path.realpath(path, strict=os.path.lexists(path))).is_relative_to(self.root)
         except OSError:
             return False
-
-
-def _natural_order(name: str) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name.casefold()))]

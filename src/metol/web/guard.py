@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from metol.web.answers import refusal
+from metol.web.answers import as_json, refusal
 
 MAX_UPLOAD_BYTES = 512 << 20
 MAX_REQUEST_BYTES = 16 << 20
@@ -50,7 +50,7 @@ class RequestGuard:
         limit = MAX_UPLOAD_BYTES if slash + rest == UPLOAD_PATH else MAX_REQUEST_BYTES
         app = self._app
         if objection := self._objection(headers, token):
-            app = refusal(403, objection)
+            app = as_json({"error": objection, "is_shut_out": True}, 403)
         elif int(headers.get("content-length", 0)) > limit:
             app = refusal(413, _too_large(limit))
         elif not slash:

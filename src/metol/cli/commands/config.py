@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from metol.cli.commands import presets
 from metol.cli.options import json_option
 from metol.cli.printing import echo_json, echo_path
 from metol.store.settings import FORMAT_VERSION, load_settings, settings_file
@@ -47,6 +48,9 @@ def command(context: click.Context, as_json: bool) -> None:
     import tomlkit
 
     click.echo(f"# {settings_file()}\n{tomlkit.dumps(values)}", nl=False)
+
+
+command.add_command(presets.command)
 
 
 @command.command("get")

@@ -31,9 +31,14 @@ class DepthMapper(MapStage):
         self.doubt = "is all at one distance, as the model sees it" if is_flat else ""
         plane = np.zeros_like(plane) if is_flat else (plane - plane.min()) / np.ptp(plane)
         nearness = enlarged(plane.astype(np.float32), pixels)
-        for top, bottom in bands(*nearness.shape) if self._range else ():
-            nearness[top:bottom] = _within(1 - nearness[top:bottom], *self._range)
-        return nearness
+        return as_range_mask(nearness, *self._range) if self._range else nearness
+
+
+def as_range_mask(nearness: Floats, near: float, far: float) -> Floats:
+    """Turn a depth map, in place, into the mask of these distances."""
+    for top, bottom in bands(*nearness.shape):
+        nearness[top:bottom] = _within(1 - nearness[top:bottom], near, far)
+    return nearness
 
 
 def _within(distance: Floats, near: float, far: float) -> Floats:

@@ -23,7 +23,10 @@ Examples:
 @dataclass(frozen=True)
 class DepthOptions(TaskOptions):
     range: Any = option(
-        None, "Write a soft mask of these distances instead: 0 is the nearest, and 1 the farthest.", metavar="A,B"
+        None,
+        "Write a soft mask of these distances instead: 0 is the nearest, and 1 the farthest.",
+        metavar="A,B",
+        label="Distances",
     )
 
     def __post_init__(self) -> None:

@@ -35,6 +35,7 @@ class UpscaleOptions(TaskOptions):
         None,
         "In place of a scale: the long side, as 4000, or a box that fits either way up, as 3840x2160, 8x10in, 20x30cm.",
         metavar="SIZE",
+        label="Size",
     )
     """A `DeliverySize`, or what it can parse."""
     dpi: float | None = option(
@@ -43,8 +44,10 @@ class UpscaleOptions(TaskOptions):
         least=1,
         most=9600,
         metavar="N",
+        label="Pixels per inch",
+        unit="",
     )
-    sharpen: float = option(0, "Sharpen the result, without halos or colour fringes.", most=100)
+    sharpen: float = option(0, "Sharpen the result, without halos or colour fringes.", most=100, label="Sharpen")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,65 +1,67 @@
 """The queue. Saving one photo is a batch of one, so the page writes what the command line would."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 from fastapi import APIRouter, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from metol.batch.recipe import FirstStep
 from metol.batch.report import BatchProgress, Outcome, failure
 from metol.batch.run import run_batch
-from metol.errors import PhotoError
+from metol.errors import ModelError, PhotoError, UsageError
 from metol.imaging.raw.detect import is_raw
-from metol.store.package import Package
-from metol.tasks.spec import TaskSpec
+from metol.store.package import Package, revision
+from metol.store.settings import Settings
+from metol.tasks.presets import Preset
+from metol.tasks.registry import TASKS
 from metol.web.answers import as_json
 from metol.web.folder import Folder, Outside
-from metol.web.jobs import BackgroundJob
-from metol.web.routes.fields import TaskChoice
+from metol.web.jobs import BackgroundJob, until_stopped
 from metol.web.state import AppState, TheState
 
 router = APIRouter()
 
 _LATEST_RESULTS = 5
+_SHARED_OPTIONS = ("format", "quality", "prefer_raw", "min_iso", "min_rating")
 
 
-class Order(TaskChoice, extra="allow"):
-    """The extra fields hold the task's options."""
+class Order(BaseModel, extra="allow"):
+    """The extra fields are those of a preset."""
 
     photos: list[str] = Field(min_length=1)
-    models: dict[str, str] = Field({})
-    """By model task. The active model serves one that is not named."""
-    format: str = "tiff"
     subfolder: str = ""
     """Within the opened folder. Without one, each result goes beside its source."""
-    min_iso: int | None = None
-    min_rating: int | None = None
 
 
 @router.post("/batches")
 def start(state: TheState, order: Order) -> Response:
     _output(state.folder, order.subfolder)
-    for photo in order.photos:
-        state.folder.locate(photo)
-    options, shared = (
-        order.options(order.model_extra or {}),
-        order.model_dump(include={"format", "min_iso", "min_rating"}),
-    )
-    recipe = {name: getattr(options, name) for name in order.spec.controls}
-    run = partial(run_batch, order.spec, options, provider=state.provider, threads=state.threads, **shared)
-    ids = []
-    for model, photos in _by_model(state, order):
-        job = BackgroundJob(
-            task=order.task, recipe=recipe, total=len(photos), first=state.folder.locate(photos[0]).name
-        )
-        work = partial(_work, state, photos, order.subfolder, partial(run, model=model))
-        ids.append(state.batches.add(job, work))
-    return as_json({"ids": ids})
+    paths = list(map(state.folder.locate, order.photos))
+    recipe, settings = Preset.of({"task": TASKS[0].name} | (order.model_extra or {})), state.settings()
+    kinds = sorted(set(map(is_raw, paths)))
+    tasks = dict.fromkeys(step.for_source(raw) for step in recipe.steps for raw in kinds)
+    packages = {task.name: state.package(recipe.models.get(task.name), task, settings) for task in tasks}
+    ids = {task: package.manifest.id for task, package in packages.items()}
+    models = [(package, revision(package.path)) for package in packages.values()]
+    batch = _Batch(state, order.photos, order.subfolder, recipe, replace(settings, active=ids), models)
+    shown = recipe.as_dict() | {"subfolder": order.subfolder}
+    if not recipe.task.map_bits:
+        state.remember_recipe(shown)
+    names = [package.manifest.name for package in packages.values()]
+    facts = {"recipe": shown, "model_names": names, "total": len(paths), "first": paths[0].name}
+    job = BackgroundJob(batch.run, batch, ids.values(), first_id=order.photos[0], **facts)
+    return as_json({"id": state.batches.add(job)})
+
+
+@router.post("/batches/{job_id}/resume")
+def resume(state: TheState, job_id: str) -> Response:
+    return as_json({"id": state.batches.add_again(job_id)})
 
 
 @router.get("/jobs")
@@ -80,37 +82,64 @@ def clear(state: TheState) -> Response:
     return as_json({})
 
 
-def _by_model(state: AppState, order: Order) -> list[tuple[Package | None, list[str]]]:
-    """A batch takes one named model, so raws and developed photos part ways if either kind has its own."""
-    kinds: dict[TaskSpec, list[str]] = {}
-    for photo in order.photos:
-        kinds.setdefault(order.spec.for_source(is_raw(state.folder.locate(photo))), []).append(photo)
-    settings = state.settings()
-    packages = {task: state.package(order.models.get(task.name), task, settings) for task in kinds}
-    if any(order.models.get(task.name) for task in kinds):
-        return [(packages[task], photos) for task, photos in kinds.items()]
-    return [(None, order.photos)]
-
-
 def _output(folder: Folder, subfolder: str) -> str | None:
+    if subfolder.startswith("~"):
+        raise UsageError(f"{subfolder}: results stay within the opened folder, so give a name such as clean")
     # The slash makes it a folder, whatever its name looks like.
     return f"{folder.locate(quote(subfolder, errors='replace'))}/" if subfolder else None
 
 
-def _work(state: AppState, photos: list[str], subfolder: str, run: Callable[..., object], job: BackgroundJob) -> None:
-    """Paths are checked again, since the job may have waited for long."""
-    tally, paths = _Tally(state.folder, job), []
-    for photo in photos:
-        with tally.noting_failure(Path(unquote(photo, errors="surrogateescape"))):
-            paths.append(state.folder.photo(photo))
-    if len(paths) == 1:
-        # A batch of one decodes in this process, so a helper has to survive the file first.
-        only = paths.pop()
-        with tally.noting_failure(only):
-            state.reader.open(only)
-            paths.append(only)
-    if paths:
-        run(paths, _output(state.folder, subfolder), progress=tally)
+@dataclass(frozen=True)
+class _Batch:
+    """All that decides a batch's results, as it was when the batch was queued."""
+
+    state: AppState
+    photos: list[str]
+    subfolder: str
+    recipe: Preset
+    settings: Settings
+    models: list[tuple[Package, str]]
+    """Each with its revision."""
+
+    def run(self, job: BackgroundJob) -> None:
+        self.state.settings().require_enabled()
+        for package, queued in self.models:
+            if not package.path.exists() or revision(package.path) != queued:
+                raise ModelError(f"{package.manifest.name} has been changed or removed since this batch was queued")
+        tally, recipe, folder = _Tally(self.state.folder, job), self.recipe, self.state.folder
+        if not (paths := self._checked_paths(job, tally)):
+            return
+        *first, options = map(recipe.options, recipe.steps)
+        run_batch(
+            recipe.task,
+            options,
+            paths,
+            _output(folder, self.subfolder),
+            first=FirstStep(first[0]) if first else None,
+            settings=self.settings,
+            picked_from=folder.root,
+            progress=tally,
+            **{name: recipe.values[name] for name in _SHARED_OPTIONS if name in recipe.values},
+        )
+
+    def _checked_paths(self, job: BackgroundJob, tally: "_Tally") -> list[Path]:
+        """They are checked again, since the job may have waited for long."""
+        folder, paths = self.state.folder, []
+        output = _output(folder, self.subfolder)
+        for photo in self.photos:
+            job.stop_if_cancelled()
+            with tally.noting_failure(Path(unquote(photo, errors="surrogateescape"))):
+                path = folder.photo(photo)
+                if output:  # Its subfolders mirror the photos', and may be links too.
+                    folder.locate(folder.id_of(Path(output) / path.parent.relative_to(folder.root)))
+                paths.append(path)
+        if len(paths) == 1:
+            # A batch of one decodes in this process, so a helper has to survive the file first.
+            only = paths.pop()
+            with tally.noting_failure(only):
+                until_stopped(lambda: self.state.reader.open(only), job.stop_if_cancelled)
+                paths.append(only)
+        return paths
 
 
 class _Tally:
@@ -128,11 +157,11 @@ class _Tally:
             share=progress.share, seconds_left=progress.seconds_left, current=current, provider=progress.provider
         )
         self._job.report(compiling=progress.compiling)
-        if progress.outcome:
-            self._add(progress.outcome)
         # A result that was being written when the user cancelled still has to be counted.
         if progress.outcome is None or progress.outcome.status != "done":
             self._job.stop_if_cancelled()
+        if progress.outcome:
+            self._add(progress.outcome)
 
     @contextmanager
     def noting_failure(self, source: Path) -> Iterator[None]:

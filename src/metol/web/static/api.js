@@ -9,29 +9,28 @@ async function request(route, query, options) {
     response = await fetch(`api/${route}?${new URLSearchParams(given)}`, options);
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    update({ connected: false });
+    update({ connection: "lost" });
     throw new Error("Metol does not answer.");
   }
-  update({ connected: true });
-  if (response.ok) return response;
-  const refusal = await response.json().catch(() => ({ error: "Something went wrong. The terminal has the details." }));
-  throw new Error(refusal.error);
+  const unexplained = () => ({ error: "Something went wrong. The terminal has the details." });
+  const refusal = response.ok ? null : await response.json().catch(unexplained);
+  update({ connection: refusal?.is_shut_out ? "refused" : "open" });
+  if (refusal) throw new Error(refusal.error);
+  return response;
 }
 
-export async function get(route, query = {}) {
-  return (await request(route, query)).json();
+function posting(body, signal) {
+  return { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body), signal };
 }
 
-export async function post(route, body = {}) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  return (await request(route, {}, options)).json();
-}
-
-export async function put(route, query, file) {
-  return (await request(route, query, { method: "PUT", body: file })).json();
-}
-
-export async function getPicture(route, query, signal) {
-  const response = await request(route, query, { signal });
+async function pictureIn(response) {
   return { bitmap: await createImageBitmap(await response.blob()), headers: response.headers };
 }
+
+export const get = async (route, query = {}, signal) => (await request(route, query, { signal })).json();
+export const post = async (route, body = {}, signal) => (await request(route, {}, posting(body, signal))).json();
+export const put = async (route, query, body, signal) =>
+  (await request(route, query, { method: "PUT", body, signal })).json();
+
+export const getPicture = async (route, query, signal) => pictureIn(await request(route, query, { signal }));
+export const postForPicture = async (route, body, signal) => pictureIn(await request(route, {}, posting(body, signal)));

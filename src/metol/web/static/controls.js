@@ -1,6 +1,6 @@
 // Labelled controls. Each has `show(value)`, which sets it without calling back.
 
-import { element, fill } from "./dom.js";
+import { clamp, element, fill } from "./dom.js";
 
 let radioGroups = 0;
 
@@ -10,7 +10,11 @@ export function segments(label, choices, onChoose) {
   const inputs = choices.map(([value]) => element("input", { type: "radio", name, onchange: () => onChoose(value) }));
   const labels = choices.map(([, text], index) => element("label", {}, inputs[index], text));
   const control = element("div", { className: "segments", role: "radiogroup", "aria-label": label }, labels);
-  control.show = (chosen) => choices.forEach(([value], index) => (inputs[index].checked = value === chosen));
+  control.show = (chosen, offered) =>
+    choices.forEach(([value], index) => {
+      inputs[index].checked = value === chosen;
+      labels[index].hidden = Boolean(offered && !offered.includes(value));
+    });
   return control;
 }
 
@@ -29,6 +33,35 @@ export function slider(label, { max = 100, unit = "%", onMove, onSettle }) {
   };
   input.onchange = () => onSettle?.(input.valueAsNumber);
   return control;
+}
+
+export function checkbox(label, onChange) {
+  const input = element("input", { type: "checkbox", onchange: () => onChange(input.checked) });
+  const control = element("label", { className: "check" }, input, label);
+  control.show = (checked) => (input.checked = checked);
+  return control;
+}
+
+/** `onChange` comes with Enter, or when the field is left. What is being typed meanwhile is not replaced. */
+export function textField(label, properties, onChange) {
+  const input = element("input", { type: "text", spellcheck: false, ...properties });
+  const control = element("label", { className: "field" }, label, input);
+  let isBeingTyped = false;
+  input.oninput = () => (isBeingTyped = true);
+  input.onblur = () => (isBeingTyped = false);
+  input.onchange = () => {
+    isBeingTyped = false;
+    onChange(input.value.trim());
+  };
+  control.show = (value) => isBeingTyped || (input.value = value ?? "");
+  return control;
+}
+
+/** An empty field gives null. A field with whole steps gives whole numbers. */
+export function numberField(label, { min, max, step, placeholder }, onChange) {
+  const within = (number) => clamp(Number.isInteger(step) ? Math.round(number) : number, min, max);
+  const properties = { type: "number", min, max, step, placeholder };
+  return textField(label, properties, (text) => onChange(text === "" ? null : within(Number(text))));
 }
 
 export function chooser(label, onChoose) {

@@ -40,18 +40,19 @@ export function showNotice(host, notice) {
   );
 }
 
-/** A short status over a photo. Null hides it. */
-export function showPill(host, text, busy = false) {
+/** A short status over a photo. Null hides it. With `cancel`, it has a button for that. */
+export function showPill(host, text, busy = false, cancel = null) {
   host.hidden = !text;
-  if (text && host.textContent !== text) fill(host, busy && spinner(), text);
+  if (text && host.shown !== text) fill(host, busy && spinner(), text, cancel && button("Cancel", cancel));
+  host.shown = text;
 }
 
 export function toast(message, tone = "") {
   const shown = element("p", { className: `toast ${tone}`, onclick: () => shown.remove() }, message);
   const host = byId("toasts");
   host.append(shown);
-  if (host.children.length > 4) host.firstChild.remove();
-  setTimeout(() => shown.remove(), tone === "bad" ? 10000 : 4000);
+  if (host.children.length > 4) host.querySelector(".toast:not(:has(button))").remove();
+  setTimeout(() => shown.remove(), tone ? 10000 : 4000);
 }
 
 /** Wrap a handler so that its failure is told to the user. */

@@ -19,7 +19,7 @@ const isAnyActive = () => [...state.batches, ...state.downloads].some(isActive);
 export function pollJobs() {
   polling = polling.then(pollOnce).catch(() => {
     // A batch outlasts a lost answer, as when a laptop sleeps.
-    if (isAnyActive()) timer = setTimeout(pollJobs, RETRY_MILLISECONDS);
+    if (isAnyActive() && state.connection !== "refused") timer = setTimeout(pollJobs, RETRY_MILLISECONDS);
   });
   return polling;
 }
@@ -44,7 +44,7 @@ function announceBatch({ state: end, error, total, counts = {}, results = [], pr
   const warnings = problems.filter(({ status }) => status === "warning").map(({ reason }) => reason);
   if (error) toast(error, "bad");
   else if (total === 1 && !counts.done && problems.length) toast(problems[0].reason, counts.failed ? "bad" : "");
-  else if (total === 1) toast([`Saved ${results[0]}`, ...warnings].join(". "));
+  else if (total === 1) toast([`Saved ${results[0]}`, ...warnings].join(". "), warnings.length ? "lively" : "");
   else if (counts.failed) toast(`${counted(counts.failed, "photo")} failed. The queue says why.`, "bad");
   else toast(`Saved ${counted(counts.done ?? 0, "photo")}${warnings.length ? ". The queue shows warnings." : ""}`);
 }
@@ -53,10 +53,24 @@ function announceDownload({ state: end, name, action }) {
   if (end === "done") toast(`${action === "update" ? "Updated" : "Installed"} ${name}`);
 }
 
-export const startBatch = telling(async (photos, filters = {}) => {
-  await post("batches", { ...state.recipe, ...filters, photos });
-  await pollJobs();
+/** The batch that is saving just this file, if one is under way. */
+export const jobFor = (file) =>
+  state.batches.find((job) => isActive(job) && job.total === 1 && job.first_id === file.id);
+
+const ordersOnTheirWay = new Set();
+
+/** The same order again, before the first is in the queue, is a slip of the finger. */
+const order = telling(async (route, body) => {
+  const key = JSON.stringify([route, body]);
+  if (ordersOnTheirWay.has(key)) return;
+  ordersOnTheirWay.add(key);
+  await post(route, body)
+    .then(pollJobs)
+    .finally(() => ordersOnTheirWay.delete(key));
 });
+
+export const startBatch = (files, recipe) => order("batches", { ...recipe, photos: files.map(({ id }) => id) });
+export const resumeBatch = (id) => order(`batches/${id}/resume`);
 
 export const cancelJob = telling(async (id) => {
   await post(`jobs/${id}/cancel`);

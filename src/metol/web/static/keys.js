@@ -26,7 +26,17 @@ function belongsToControl({ target, key }) {
   return (key === "Enter" || key === " ") && target.matches("button, select, input, summary");
 }
 
+/** Give the keys to the view itself. */
+export function focusView() {
+  byId(state.view === "photos" ? "grid" : state.view).focus({ preventScroll: true });
+}
+
 addEventListener("keydown", (event) => {
+  // A control that keeps keys for itself is left first.
+  if (event.key === "Escape" && event.target.matches("main :is(input, select, [role=slider])")) {
+    event.preventDefault();
+    return focusView();
+  }
   if (!event.key || event.defaultPrevented || belongsToControl(event)) return;
   // AltGr, which some layouts need for brackets, is reported as Ctrl with Alt.
   const name = event.altKey ? "[]".includes(event.key) && event.key : nameOf(event);

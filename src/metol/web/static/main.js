@@ -1,55 +1,50 @@
-// Starts the views, and switches between them. The address keeps the view and the photo, so a reload loses neither.
+// Starts the views, and switches between them.
 
 import { loadMore } from "./cards.js";
 import { byId, fill } from "./dom.js";
-import { acceptDrops, openFolder } from "./folder.js";
-import { pollJobs } from "./jobs.js";
-import { addShortcuts, showShortcuts } from "./keys.js";
+import { acceptDrops } from "./drops.js";
+import { openFolder } from "./folder.js";
+import { isActive, pollJobs } from "./jobs.js";
+import { addShortcuts, focusView, showShortcuts } from "./keys.js";
+import { VIEWS, goToAddress, restoreChoices } from "./place.js";
 import { reloadSettings } from "./setup.js";
-import { state, update, watch } from "./state.js";
-import { startMask } from "./views/mask.js";
+import { NEWEST, state, update, watch } from "./state.js";
+import { startMask } from "./views/mask/mask.js";
 import { startPhotos } from "./views/photos.js";
 import { startQueue } from "./views/queue.js";
-import { startRestore } from "./views/restore.js";
+import { startRestore } from "./views/restore/restore.js";
 import { startSettings } from "./views/settings.js";
 import { addViewerShortcuts } from "./views/viewer.js";
 
-const VIEWS = { P: "photos", R: "restore", M: "mask", Q: "queue", ",": "settings" };
+const CONNECTIONS = {
+  lost: "Metol has stopped. Run “metol ui” again, and open the new address.",
+  refused: "Metol has been started again. Open the new address that “metol ui” printed.",
+};
 
 function showView() {
   for (const view of Object.values(VIEWS)) byId(view).hidden = view !== state.view;
   for (const tab of document.querySelectorAll(".top [data-view]")) {
     tab.setAttribute("aria-current", tab.dataset.view === state.view ? "page" : "false");
   }
+  if (!document.activeElement.closest(".top")) focusView();
   loadMore();
+  // From the grid or the queue, a photo opens with what has been saved of it.
+  if (["photos", "queue"].includes(state.view)) update({ result: NEWEST });
+  if (["photos", "restore"].includes(state.view) && state.batches.some(isActive)) openFolder();
 }
 
 function showBanner() {
   const message =
-    (!state.connected && "Metol has stopped. Run “metol ui” again, and open the new address.") ||
+    CONNECTIONS[state.connection] ||
     state.settingsProblem ||
     (state.settings?.enabled === false && "Metol is switched off. Switch it on under Settings.");
   byId("banner").hidden = !message;
   fill(byId("banner"), message);
 }
 
-function rememberPlace() {
-  if (!state.folder) return;
-  const place = { view: state.view, folder: state.folder.id, photo: state.current?.id ?? "" };
-  const viewChanged = new URLSearchParams(location.hash.slice(1)).get("view") !== state.view;
-  history[viewChanged && location.hash ? "pushState" : "replaceState"](null, "", `#${new URLSearchParams(place)}`);
-  document.title = `${state.folder.trail.at(-1)?.name ?? "Photos"} – Metol`;
-}
-
-async function goToPlace() {
-  const place = new URLSearchParams(location.hash.slice(1));
-  update({ view: Object.values(VIEWS).find((view) => view === place.get("view")) ?? "photos" });
-  await openFolder(place.get("folder") ?? "", place.get("photo"));
-}
-
+const restored = restoreChoices();
 watch(["view"], showView);
-watch(["connected", "settings", "settingsProblem"], showBanner);
-watch(["view", "folder", "current"], rememberPlace);
+watch(["connection", "settings", "settingsProblem"], showBanner);
 addShortcuts("Everywhere", null, [
   ...Object.entries(VIEWS).map(([key, view]) => [[key], view[0].toUpperCase() + view.slice(1), () => update({ view })]),
   [["?"], "This list", showShortcuts],
@@ -57,11 +52,16 @@ addShortcuts("Everywhere", null, [
 for (const link of document.querySelectorAll("[data-view]")) link.onclick = () => update({ view: link.dataset.view });
 byId("show-keys").onclick = showShortcuts;
 byId("close-keys").onclick = () => byId("keys").close();
+// The second half of a double click must not start anything again, or press what has come to lie under the pointer.
+addEventListener(
+  "click",
+  (event) => event.detail > 1 && event.target.closest("button:not(.repeats)") && event.stopPropagation(),
+  { capture: true },
+);
 // After a click, keys go back to the view. A button that was reached with the keyboard keeps its focus.
 addEventListener("click", ({ detail, target }) => detail && target.closest("button, [type=radio]")?.blur());
-addEventListener("popstate", goToPlace);
 // The command line may have changed something meanwhile.
-addEventListener("focus", reloadSettings);
+addEventListener("focus", () => reloadSettings());
 
 startPhotos();
 addViewerShortcuts();
@@ -70,4 +70,4 @@ startMask();
 startQueue();
 startSettings();
 acceptDrops();
-await Promise.all([goToPlace(), reloadSettings(), pollJobs()]);
+await Promise.all([goToAddress(), reloadSettings({ resumes: !restored.includes("recipe") }), pollJobs()]);

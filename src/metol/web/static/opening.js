@@ -1,8 +1,10 @@
 // Opens photos on the server. The one on which the user rests is likely to be next, so it is read ahead.
 
 import { get } from "./api.js";
+import { keyOf } from "./cards.js";
+import { queryOf } from "./orders.js";
+import { inputOf, savedOf, sourceOf } from "./shots.js";
 import { state } from "./state.js";
-import { optionsOf } from "./tasks.js";
 
 const REST_MILLISECONDS = 400;
 let restTimer;
@@ -14,17 +16,18 @@ export function readAhead() {
   if (state.view !== "photos" || !state.current) return;
   restTimer = setTimeout(async () => {
     if (reading) return readAhead();
-    const [photo, { task, models }] = [state.current, state.recipe];
-    const query = { photo: photo.id, task, ...optionsOf(state.recipe), ...models };
+    const [shot, saved] = [state.current, savedOf(state.current)];
+    const file = saved ? sourceOf(shot, saved) : inputOf(shot);
+    const query = { photo: file.id, ...queryOf(state.recipe, file, file.raw) };
     reading = true;
-    ahead = { photo, facts: await get("prepare", query).catch(() => null) };
+    ahead = { key: keyOf(file), facts: await get("prepare", query).catch(() => null) };
     reading = false;
   }, REST_MILLISECONDS);
 }
 
 /** A photo's size and kind. With those from reading ahead, a preview starts before its view has been painted. */
 export async function openPhoto(photo) {
-  const known = ahead.photo === photo && ahead.facts;
+  const known = ahead.key === keyOf(photo) && ahead.facts;
   ahead = {};
   return known || get("photo", { photo: photo.id });
 }

@@ -8,15 +8,27 @@ export { TASKS };
 /** The tasks that Restore and Queue offer. */
 export const RUNNABLE = Object.values(TASKS).filter((task) => task.runs);
 
-export const DEFAULT_OPTIONS = Object.fromEntries(
-  RUNNABLE.flatMap((task) => task.controls).map((control) => [control.name, control.default ?? control.choices[0]]),
-);
+/** A recipe has a preset's keys, and a subfolder. A task's name is the switch that runs it ahead of another. */
+export const DEFAULT_RECIPE = {
+  task: RUNNABLE[0].name,
+  models: {},
+  ...Object.fromEntries(RUNNABLE.flatMap((task) => task.controls).map((control) => [control.name, control.default])),
+  ...Object.fromEntries(RUNNABLE.filter((task) => task.follows).map((task) => [task.follows, false])),
+  format: "tiff",
+  quality: null,
+  prefer_raw: false,
+  min_iso: null,
+  min_rating: null,
+  subfolder: "",
+};
 
 export const titleOf = (name) => (Object.hasOwn(TASKS, name) ? TASKS[name].title : name);
 
-/** The values of the options that a recipe's task takes, for a raw or a developed photo. */
-export function optionsOf(recipe, raw) {
+/** The tasks that a recipe runs, in their order. */
+export function stepsOf(recipe) {
   const task = TASKS[recipe.task];
-  const taken = task.controls.filter((control) => control.for_raws || !(raw && task.raw));
-  return Object.fromEntries(taken.map(({ name }) => [name, recipe[name]]));
+  return recipe[task.follows] ? [TASKS[task.follows], task] : [task];
 }
+
+/** The task whose model does this one's work on a raw, or on a developed photo. */
+export const modelTaskOf = (task, raw) => (raw && task.raw) || task.name;

@@ -1,16 +1,15 @@
 // The thumbnails. Only the rows in view exist, so a folder of any size costs one screen.
 
-import { withCard } from "../cards.js";
-import { element, fill, tag } from "../dom.js";
 import { state } from "../state.js";
-import { TASKS } from "../tasks.js";
+import { Tile } from "./tile.js";
 
-const LEAST_WIDTH = 210;
+const LEAST_WIDTH = { usual: 210, phone: 160 };
 const GAP = 10;
-const CAPTION_HEIGHT = 54;
+const CAPTION_HEIGHT = 74;
 
 export class Grid {
   columns = 1;
+  /** By the id of their shots. */
   #tiles = new Map();
   #width = 0;
   #height = 1;
@@ -27,14 +26,15 @@ export class Grid {
 
   rebuild() {
     this.#tiles.clear();
-    fill(this.host.firstChild);
+    this.host.firstChild.replaceChildren();
     this.draw();
   }
 
   draw() {
     const { host } = this;
     if (!host.clientWidth) return;
-    this.columns = Math.max(1, Math.floor((host.clientWidth - GAP) / (LEAST_WIDTH + GAP)));
+    const least = host.clientWidth < 600 ? LEAST_WIDTH.phone : LEAST_WIDTH.usual;
+    this.columns = Math.max(1, Math.floor((host.clientWidth - GAP) / (least + GAP)));
     this.#width = (host.clientWidth - GAP) / this.columns - GAP;
     this.#height = Math.round(this.#width * 0.7 + CAPTION_HEIGHT);
     const pitch = this.#height + GAP;
@@ -42,10 +42,11 @@ export class Grid {
     const first = Math.floor(Math.max(0, host.scrollTop) / pitch) * this.columns;
     const rowsAbove = Math.ceil((host.scrollTop + host.clientHeight) / pitch);
     const end = Math.min(state.photos.length, (rowsAbove + 1) * this.columns);
-    for (const [index, tile] of this.#tiles) {
-      if (index >= first && index < end) continue;
-      tile.remove();
-      this.#tiles.delete(index);
+    const inView = new Set(state.photos.slice(first, end).map(({ id }) => id));
+    for (const [id, tile] of this.#tiles) {
+      if (inView.has(id)) continue;
+      tile.root.remove();
+      this.#tiles.delete(id);
     }
     host.removeAttribute("aria-activedescendant");
     for (let index = first; index < end; index++) this.#place(index, pitch);
@@ -60,8 +61,12 @@ export class Grid {
 
   #place(index, pitch) {
     const photo = state.photos[index];
-    if (!this.#tiles.has(index)) this.#tiles.set(index, this.host.firstChild.appendChild(makeTile(photo, index)));
-    const tile = this.#tiles.get(index);
+    if (!this.#tiles.has(photo.id)) this.#tiles.set(photo.id, new Tile());
+    const tile = this.#tiles.get(photo.id).root;
+    if (!tile.isConnected) this.host.firstChild.append(tile);
+    this.#tiles.get(photo.id).show(photo);
+    Object.assign(tile, { id: `tile-${index}`, ariaPosInSet: index + 1, ariaSetSize: state.photos.length });
+    tile.dataset.index = index;
     Object.assign(tile.style, {
       left: `${GAP + (index % this.columns) * (this.#width + GAP)}px`,
       top: `${GAP + Math.floor(index / this.columns) * pitch}px`,
@@ -73,34 +78,4 @@ export class Grid {
       this.host.setAttribute("aria-activedescendant", tile.id);
     }
   }
-}
-
-function makeTile(photo, index) {
-  const picture = element("div", { className: "picture" });
-  const facts = element("div", { className: "facts" });
-  const position = { "data-index": index, "aria-posinset": index + 1, "aria-setsize": state.photos.length };
-  const tile = element(
-    "div",
-    { id: `tile-${index}`, className: "tile", role: "option", title: photo.name, ...position },
-    picture,
-    element("div", { className: "name" }, photo.name),
-    facts,
-    element("span", { className: "tick" }),
-  );
-  withCard(photo, tile, (card) => {
-    const reason = card.problem?.split(`${photo.name}: `).at(-1);
-    const problem = element("p", {}, element("b", {}, "Cannot be shown"), reason);
-    fill(picture, card.thumbnail ? element("img", { src: card.thumbnail, alt: "", draggable: false }) : problem);
-    const iso = card.iso && element("span", {}, `ISO ${card.iso}`);
-    const kind = TASKS[card.made_by]?.done ?? (card.raw && "Raw");
-    fill(facts, kind && tag(kind), iso, stars(card.rating));
-  });
-  return tile;
-}
-
-function stars(rating) {
-  if (!rating) return null;
-  if (rating < 0) return element("span", { className: "stars" }, tag("Rejected", "bad"));
-  const count = Math.min(rating, 5);
-  return element("span", { className: "stars", role: "img", "aria-label": `Rated ${count} of 5` }, "★".repeat(count));
 }

@@ -58,8 +58,6 @@ function removeButton(model) {
   asks.onclick = () => {
     const confirm = actionButton("Really remove", model, "remove", {
       className: "bad",
-      // The second half of a double click is no answer.
-      onclick: ({ detail }) => detail < 2 && actOnModel(model.id, "remove"),
       onblur: () => setTimeout(() => confirm.replaceWith(asks), 5000),
     });
     asks.replaceWith(confirm);
@@ -94,10 +92,12 @@ export function showModels(host) {
     return fill(host, element("p", { className: "muted" }, "Models are listed while Metol is on."));
   const { models, problems, failed_checks: failedChecks } = state.listing;
   const tasks = new Set([...Object.keys(TASKS), ...models.map(({ task }) => task)]);
-  const groups = [...tasks].filter((task) => models.some((model) => model.task === task)).flatMap((task) => [
-    element("h3", {}, titleOf(task)),
-    element("div", { className: "card" }, models.filter((model) => model.task === task).map(modelRow)),
-  ]);
+  const groups = [...tasks]
+    .filter((task) => models.some((model) => model.task === task))
+    .flatMap((task) => [
+      element("h3", {}, titleOf(task)),
+      element("div", { className: "card" }, models.filter((model) => model.task === task).map(modelRow)),
+    ]);
   fill(
     host,
     [...failedChecks, ...problems].map((line) => element("p", { className: "bad" }, line)),

@@ -2,18 +2,22 @@
 
 import { forgetCards } from "../cards.js";
 import { button, byId, clamp, counted, fill, showNotice } from "../dom.js";
-import { addPhotos, arrange, openFolder, uploadLimit } from "../folder.js";
+import { addPhotos, uploadLimit } from "../drops.js";
+import { openFolder, setFilters } from "../folder.js";
 import { ARROWS, SHIFT_ARROWS, addShortcuts } from "../keys.js";
 import { readAhead } from "../opening.js";
+import { isPhoto, selectedShots } from "../shots.js";
 import { state, update, watch } from "../state.js";
+import { clearFilters, startFilterBar } from "./filterbar.js";
 import { Grid } from "./grid.js";
 
 const grid = new Grid(byId("grid"));
 /** The id of the photo at which a range starts. */
 let anchor = null;
+let shownFolder;
 
 const currentIndex = () => state.photos.indexOf(state.current);
-const selectAll = () => update({ selected: new Set(state.photos.map(({ id }) => id)) });
+const selectAll = () => update({ selected: new Set(state.photos.filter(isPhoto).map(({ id }) => id)) });
 const selectNone = () => update({ selected: new Set() });
 const pickFiles = () => byId("file-picker").click();
 
@@ -56,22 +60,35 @@ function notice() {
   const { folder, photos } = state;
   if (!folder) return { busy: true, title: "Reading the folder…" };
   if (folder.problem) {
-    const action = button("Go to the opened folder", () => openFolder(""));
+    const action = button("Go to the opened folder", () => {
+      setFilters({ deep: false });
+      openFolder("");
+    });
     return { alarm: true, title: "This folder cannot be shown", text: folder.problem, action };
   }
   if (photos.length) return null;
-  if (folder.photos.length) return { title: "No name matches the filter" };
+  if (folder.shots.length) {
+    const busy = Boolean(state.survey.unread || state.survey.unmeasured);
+    return { busy, title: `No photo matches${busy ? " so far" : ""}`, action: button("Show all", clearFilters) };
+  }
+  if (folder.folders.length && !state.filters.deep) {
+    const action = button("Include subfolders", () => setFilters({ deep: true }), { className: "primary" });
+    return { title: "No photos here, only subfolders", action };
+  }
   return {
-    title: folder.folders.length ? "No photos here, only subfolders" : "No photos here yet",
+    title: "No photos here yet",
     text: `Drop photos or raw files on this page to copy them into the folder, up to ${uploadLimit()} each.`,
     action: button("Choose photos…", pickFiles, { className: "primary" }),
   };
 }
 
 function showFolder() {
-  showNotice(byId("photos-notice"), notice());
-  if (!state.folder) return;
-  const { trail, folders, photos, suffixes = [] } = state.folder;
+  const { trail, folders, suffixes = [], sidecar_suffixes: sidecars = [] } = state.folder;
+  // Making the buttons again would take the focus from them.
+  const listed = JSON.stringify([trail, folders]);
+  if (listed === shownFolder) return;
+  const hadFocus = document.activeElement.matches("#trail *, #subfolders *");
+  shownFolder = listed;
   const link =
     (className) =>
     ({ id, name }) =>
@@ -82,17 +99,25 @@ function showFolder() {
   );
   fill(byId("subfolders"), folders.map(link("name")));
   byId("subfolders").hidden = !folders.length;
-  const some = state.photos.length < photos.length ? `${state.photos.length} of ` : "";
-  byId("photo-count").textContent = some + counted(photos.length, "photo");
-  byId("file-picker").accept = suffixes.join(",");
-  grid.rebuild();
+  byId("file-picker").accept = [...suffixes, ...sidecars].join(",");
+  if (hadFocus) grid.host.focus();
+}
+
+function showCount() {
+  const [{ unread, unmeasured }, count] = [state.survey, state.folder?.shots.length ?? 0];
+  const some = state.photos.length < count ? `${state.photos.length.toLocaleString("en")} of ` : "";
+  const [verb, left] = unread ? ["read", unread] : ["measure", unmeasured];
+  byId("photo-count").textContent = state.folder ? some + counted(count, "photo") : "";
+  byId("survey").textContent = left ? `${left.toLocaleString("en")} still to ${verb}` : "";
+  showNotice(byId("photos-notice"), notice());
+  grid.draw();
 }
 
 function showSelection() {
-  const { size } = state.selected;
+  const size = selectedShots().length;
   byId("selection-count").textContent = size ? `${size.toLocaleString("en")} selected` : "None selected";
   byId("select-none").disabled = byId("to-queue").disabled = !size;
-  byId("select-all").disabled = size === state.photos.length;
+  byId("select-all").disabled = size === state.photos.filter(isPhoto).length;
   for (const link of document.querySelectorAll("[data-needs-photo]")) link.disabled = !state.current;
   grid.draw();
 }
@@ -104,7 +129,9 @@ function revealCurrent() {
 export function startPhotos() {
   let revealed;
   watch(["view", "current"], readAhead);
-  watch(["photos"], showFolder);
+  watch(["folder"], showFolder);
+  watch(["folder", "photos", "survey"], showCount);
+  watch(["filters"], () => (grid.host.scrollTop = 0));
   watch(["photos", "selected", "current"], showSelection);
   watch(["view", "current"], () => {
     // A listing that is only refreshed must not scroll.
@@ -120,14 +147,9 @@ export function startPhotos() {
   grid.host.ondblclick = (event) => {
     if (indexAt(event) >= 0 && !event.target.matches(".tick")) update({ view: "restore" });
   };
-  byId("filter").oninput = byId("order").onchange = () => state.folder && arrange();
-  byId("filter").onkeydown = (event) => {
-    if (!["Enter", "Escape"].includes(event.key)) return;
-    event.stopPropagation();
-    grid.host.focus();
-  };
   byId("reload").onclick = () => {
     forgetCards();
+    grid.rebuild();
     openFolder();
   };
   byId("add-photos").onclick = pickFiles;
@@ -150,9 +172,10 @@ export function startPhotos() {
       [["Ctrl+A"], "Select all", selectAll],
       [["Escape"], "Select none", selectNone],
       [["Enter"], "Open in Restore", () => update({ view: "restore" })],
-      [["/"], "Filter by name", () => byId("filter").focus()],
+      [["/"], "Filter by name, and Tab for more", () => byId("filter").focus()],
     ],
   );
-  showFolder();
+  startFilterBar();
+  showCount();
   showSelection();
 }

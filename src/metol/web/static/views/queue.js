@@ -1,11 +1,15 @@
 // Running the selection as a batch, and watching it.
 
 import { post } from "../api.js";
+import { checkbox, chooser, numberField } from "../controls.js";
 import { button, byId, counted, element, fill, showNotice, tag, telling } from "../dom.js";
-import { cancelJob, isActive, pollJobs, startBatch } from "../jobs.js";
+import { cancelJob, isActive, pollJobs, resumeBatch, startBatch } from "../jobs.js";
 import { addShortcuts } from "../keys.js";
-import { state, update, watch } from "../state.js";
-import { TASKS, titleOf } from "../tasks.js";
+import { describe, presetOf } from "../orders.js";
+import { batchInputs, hasBeenThrough, selectedShots } from "../shots.js";
+import { state, update, updateRecipe, watch } from "../state.js";
+import { stepsOf, titleOf } from "../tasks.js";
+import { RATINGS } from "./filterbar.js";
 import { recipePanel } from "./recipe.js";
 
 const STATES = {
@@ -48,27 +52,29 @@ function outcomeLines({ error, problems = [], results = [], counts = {} }) {
   ];
 }
 
-function makeCard({ id, task, recipe, total, first }) {
-  const title = `${titleOf(task)} ${total === 1 ? first : counted(total, "photo")}`;
-  const [main] = TASKS[task].controls;
-  const value = main && (recipe[main.name] ?? main.choices[0]) + main.unit;
+function makeCard({ id, recipe, model_names: models, total, first }) {
+  const verbs = stepsOf(recipe).map(({ title }, index) => (index ? title.toLowerCase() : title));
+  const title = `${verbs.join(" and ")} ${total === 1 ? first : counted(total, "photo")}`;
+  const settings = element("p", { className: "hint" }, [...models, ...describe(recipe)].join(" · "));
   const parts = {
     state: element("span"),
     cancel: button("Cancel", () => cancelJob(id)),
+    resume: button("Resume", () => resumeBatch(id)),
     progress: element("progress", { value: 0, "aria-label": title }),
-    summary: element("p", { className: "muted name" }),
+    summary: element("p", { className: "muted" }),
     outcomes: element("ul", { "aria-label": "Outcomes" }),
   };
   const header = element(
     "header",
     {},
     element("b", { className: "name" }, title),
-    element("span", { className: "muted" }, main && (main.choices.length ? value : `${main.label} ${value}`)),
     element("span", { className: "gap" }),
     parts.state,
     parts.cancel,
+    parts.resume,
   );
-  const root = element("li", { className: "card batch" }, header, parts.progress, parts.summary, parts.outcomes);
+  const body = [header, settings, parts.progress, parts.summary, parts.outcomes];
+  const root = element("li", { className: "card batch" }, body);
   byId("batches").prepend(root);
   return { root, ...parts };
 }
@@ -85,6 +91,7 @@ function showCard(job) {
   fill(card.state, stateTag(job));
   card.cancel.hidden = card.progress.hidden = !isActive(job);
   card.cancel.disabled = job.stopping;
+  card.resume.hidden = job.state !== "cancelled";
   card.progress.value = job.share ?? 0;
   card.summary.textContent = summary(job);
   const outcomes = JSON.stringify([job.counts, job.error]);
@@ -93,8 +100,27 @@ function showCard(job) {
   card.outcomes.hidden = !card.outcomes.firstChild;
 }
 
+/** A result whose source is gone has a card of its own, but is not put through its task again. */
+function inputs() {
+  return selectedShots()
+    .flatMap(batchInputs)
+    .filter((file) => !hasBeenThrough(file, state.recipe.task));
+}
+
+function showRun() {
+  if (state.view !== "queue") return;
+  const [count, shots] = [inputs().length, selectedShots().length];
+  const files = count > shots ? ` (${count.toLocaleString("en")} files)` : "";
+  const label = `${titleOf(state.recipe.task)} ${counted(Math.min(count, shots), "photo")}${files}`;
+  byId("run").textContent = count ? label : shots ? "These are results already" : "No photos selected";
+  byId("run").disabled = !count || !state.settings?.enabled;
+  const text = shots ? "Check the options, and start the batch." : "Select some photos, and run them all here.";
+  const action = !shots && button("Go to Photos", () => update({ view: "photos" }), { className: "primary" });
+  showNotice(byId("queue-notice"), state.batches.length ? null : { title: "Nothing in the queue", text, action });
+}
+
 function show() {
-  const { batches, selected } = state;
+  const { batches } = state;
   for (const [id, card] of cards) {
     if (batches.some((job) => job.id === id)) continue;
     card.root.remove();
@@ -105,24 +131,29 @@ function show() {
   byId("queue-badge").hidden = !running;
   byId("queue-badge").textContent = running ? `${Math.round(100 * (running.share ?? 0))}%` : "";
   byId("clear-batches").disabled = batches.every(isActive);
-  const verb = titleOf(state.recipe.task);
-  byId("run").textContent = selected.size ? `${verb} ${counted(selected.size, "photo")}` : "No photos selected";
-  byId("run").disabled = !selected.size || !state.settings?.enabled;
-  const text = selected.size ? "Check the options, and start the batch." : "Select some photos, and run them all here.";
-  const action = !selected.size && button("Go to Photos", () => update({ view: "photos" }), { className: "primary" });
-  showNotice(byId("queue-notice"), batches.length ? null : { title: "Nothing in the queue", text, action });
 }
 
-function run() {
-  const number = (id) => (byId(id).value === "" ? null : Math.round(Number(byId(id).value)));
-  const photos = state.photos.map(({ id }) => id).filter((id) => state.selected.has(id));
-  startBatch(photos, { min_iso: number("min-iso"), min_rating: number("min-rating") });
+function startFilters() {
+  const pairs = checkbox("The raw of a RAW+JPEG pair", (checked) => updateRecipe({ prefer_raw: checked }));
+  const isoRange = { min: 0, max: 1e7, step: 100, placeholder: "Any" };
+  const iso = numberField("From ISO", isoRange, (least) => updateRecipe({ min_iso: least }));
+  const rating = chooser("Rated", (least) => updateRecipe({ min_rating: least === "" ? null : Number(least) }));
+  const showFilters = () => {
+    pairs.show(state.recipe.prefer_raw);
+    iso.show(state.recipe.min_iso);
+    rating.show(state.recipe.min_rating ?? "", [["", "Any"], ...RATINGS]);
+  };
+  byId("queue-filters").append(pairs, iso, rating);
+  watch(["recipe"], showFilters);
+  showFilters();
 }
 
 export function startQueue() {
   recipePanel(byId("queue-recipe"), () => ({ raw: true, developed: true }));
-  watch(["batches", "selected", "recipe", "settings"], show);
-  byId("run").onclick = run;
+  startFilters();
+  watch(["batches"], show);
+  watch(["view", "batches", "photos", "selected", "recipe", "settings"], showRun);
+  byId("run").onclick = () => startBatch(inputs(), { ...presetOf(state.recipe), subfolder: state.recipe.subfolder });
   byId("clear-batches").onclick = telling(async () => {
     await post("batches/clear");
     await pollJobs();

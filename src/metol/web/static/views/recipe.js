@@ -1,17 +1,25 @@
 // The options of a restoration. Restore and Queue each show them, and both change the same recipe.
 
-import { chooser, segments, slider } from "../controls.js";
+import { checkbox, chooser, numberField, segments, slider, textField } from "../controls.js";
 import { element, fill } from "../dom.js";
+import { applies, choicesOf, hasQuality, optionsOf } from "../orders.js";
 import { modelFor } from "../setup.js";
 import { state, updateRecipe, watch } from "../state.js";
-import { RUNNABLE, TASKS } from "../tasks.js";
+import { RUNNABLE, TASKS, stepsOf } from "../tasks.js";
+import { presetControl } from "./presets.js";
 
 const FORMATS = [
   ["tiff", "TIFF"],
   ["png", "PNG"],
   ["jpeg", "JPEG"],
   ["webp", "WebP"],
+  ["same", "Same as the source"],
 ];
+const PLACEHOLDERS = { size: "4000, 3840x2160, 8x10in", dpi: "Automatic" };
+
+const setter = (name) => (value) => updateRecipe({ [name]: value });
+const group = (title, ...controls) =>
+  element("div", { className: "group", role: "group", "aria-label": title }, element("h2", {}, title), ...controls);
 
 function modelChooser(label, task) {
   const offered = () => state.listing.models.filter((model) => model.task === task && model.place);
@@ -28,50 +36,71 @@ function modelChooser(label, task) {
   return control;
 }
 
-function optionControl({ name, label, most, choices, unit }) {
-  const change = (value) => updateRecipe({ [name]: value });
+function optionControl({ name, label, least, most, choices, unit, metavar, default: usual }) {
+  const [change, placeholder] = [setter(name), PLACEHOLDERS[name] ?? ""];
   const labelled = choices.map((choice) => [choice, choice + unit]);
   if (choices.length) return segments(label, labelled, change);
-  // Only the strength can be previewed without running the model again.
+  if (!most) return textField(label, { placeholder }, (text) => change(text || null));
+  if (metavar) {
+    const step = most <= 10 ? 0.1 : 1;
+    return numberField(label, { min: least, max: most, step, placeholder }, (value) => change(value ?? usual));
+  }
+  // Only the strength can be shown at once, by mixing the source back in.
   return slider(label, { max: most, unit, [name === "strength" ? "onMove" : "onSettle"]: change });
+}
+
+/** One task's models and options. Its `show` takes the kinds of file that it is for. */
+function taskGroup(task) {
+  const [model, rawModel] = [modelChooser("Model", task.name), task.raw && modelChooser("Raw model", task.raw)];
+  const controls = task.controls.map(optionControl);
+  const host = group(task.title, model, rawModel, ...controls);
+  host.show = ({ raw, developed }) => {
+    const { recipe } = state;
+    host.hidden = !stepsOf(recipe).includes(task);
+    for (const each of [model, rawModel]) each?.refresh();
+    model.hidden = !developed && Boolean(rawModel);
+    if (rawModel) rawModel.hidden = !raw;
+    task.controls.forEach((option, index) => {
+      controls[index].show(optionsOf(recipe)[option.name] ?? recipe[option.name], choicesOf(task, option));
+      controls[index].hidden = !applies(recipe, task, option, !developed);
+    });
+  };
+  return host;
 }
 
 /** `kinds()` says whether the options are for raws, developed photos, or both. Returns a function that redraws. */
 export function recipePanel(host, kinds) {
   const titles = RUNNABLE.map(({ name, title }) => [name, title]);
-  const task = segments("Task", titles, (task) => updateRecipe({ task }));
-  const [models, options] = [{}, new Map()];
-  for (const { name, raw, controls } of RUNNABLE) {
-    models[name] = modelChooser("Model", name);
-    if (raw) models[raw] = modelChooser("Raw model", raw);
-    for (const option of controls) options.set(option, optionControl(option));
-  }
-  const format = chooser("Format", (format) => updateRecipe({ format }));
+  const task = segments("Task", titles, setter("task"));
+  const earlier = [...new Set(RUNNABLE.map(({ follows }) => follows).filter(Boolean))];
+  const switches = earlier.map((name) => checkbox(`${TASKS[name].title} first`, setter(name)));
+  const groups = RUNNABLE.map(taskGroup);
+  const format = chooser("Format", setter("format"));
+  const quality = numberField("Quality", { min: 1, max: 100, step: 1, placeholder: "Automatic" }, setter("quality"));
+  const subfolder = textField("Subfolder", { placeholder: "Beside the source" }, setter("subfolder"));
   const rawFormat = element("p", { className: "hint" }, "A raw stays a raw: it is saved as a DNG.");
-  const subfolder = element("input", { type: "text", placeholder: "Beside the source", spellcheck: false });
-  subfolder.oninput = () => updateRecipe({ subfolder: subfolder.value.trim() });
-  const destination = element("label", { className: "field" }, "Subfolder", subfolder);
-  const group = (title, ...controls) => element("div", { className: "group" }, element("h2", {}, title), controls);
-  fill(host, group("Task", task, ...Object.values(models), ...options.values()));
-  host.append(group("Output", format, destination, rawFormat));
+  fill(
+    host,
+    element("div", { className: "group" }, presetControl(), task, ...switches),
+    groups,
+    group("Output", format, quality, subfolder, rawFormat),
+  );
 
   function show() {
     const [{ recipe }, { raw, developed }] = [state, kinds()];
     const chosen = TASKS[recipe.task];
-    const [keepsRaws, develops] = [raw && chosen.raw, developed || !chosen.raw];
     task.show(recipe.task);
+    earlier.forEach((name, index) => {
+      switches[index].show(recipe[name]);
+      switches[index].hidden = chosen.follows !== name;
+    });
+    for (const each of groups) each.show({ raw, developed });
     format.show(recipe.format, FORMATS);
-    if (subfolder.value.trim() !== recipe.subfolder) subfolder.value = recipe.subfolder;
-    for (const [name, model] of Object.entries(models)) {
-      model.refresh();
-      model.hidden = !((name === chosen.name && develops) || name === keepsRaws);
-    }
-    for (const [option, control] of options) {
-      control.show(recipe[option.name]);
-      control.hidden = !(chosen.controls.includes(option) && (develops || option.for_raws));
-    }
-    rawFormat.hidden = !keepsRaws;
-    format.hidden = !develops;
+    quality.show(recipe.quality);
+    subfolder.show(recipe.subfolder);
+    rawFormat.hidden = !(raw && chosen.raw);
+    format.hidden = !developed && Boolean(chosen.raw);
+    quality.hidden = format.hidden || !hasQuality(recipe.format);
   }
 
   watch(["recipe", "listing"], show);

@@ -10,7 +10,9 @@ import { downloadsKey, showModels } from "./models.js";
 
 const STATES = { works: ["Works", "good"], fails: ["Fails", "bad"], "not installed": ["Not installed", ""] };
 let providers = null;
-let probing = false;
+/** The probe and the check for updates, while they are under way. Their buttons then cancel them. */
+let probing = null;
+let checking = null;
 /** How many changes are on their way. The controls keep the user's values meanwhile. */
 let changing = 0;
 let shownModels;
@@ -27,19 +29,19 @@ function providerRow({ name, title, state: outcome, detail, install }) {
 
 async function probe(refresh = false) {
   const host = byId("providers");
-  probing = true;
+  const { signal } = (probing = new AbortController());
   show();
   fill(host, row(spinner(), "Trying each provider on a small network…"));
   try {
-    providers = await get("providers", { refresh });
+    providers = await get("providers", { refresh }, signal);
     const elsewhere = providers.filter((provider) => !STATES[provider.state]).map(({ title }) => title);
     const rest = elsewhere.length > 0 && row(element("small", {}, `For other systems: ${elsewhere.join(", ")}`));
     fill(host, providers.filter((provider) => STATES[provider.state]).map(providerRow), rest);
   } catch (error) {
     providers = [];
-    fill(host, row(element("span", { className: "bad" }, error.message)));
+    fill(host, row(signal.aborted ? "Cancelled" : element("span", { className: "bad" }, error.message)));
   }
-  probing = false;
+  probing = null;
   show();
 }
 
@@ -61,7 +63,9 @@ function show() {
   if (state.view !== "settings" || !settings) return;
   if (!changing) showControls(settings);
   byId("check-updates").disabled = !(settings.enabled && settings.downloads);
-  byId("probe").disabled = probing || !settings.enabled;
+  byId("check-updates").textContent = checking ? "Stop checking" : "Check for updates";
+  byId("probe").disabled = !settings.enabled;
+  byId("probe").textContent = probing ? "Stop probing" : "Probe again";
   const models = JSON.stringify([settings, state.listing, downloadsKey()]);
   if (models !== shownModels) showModels(byId("models"));
   shownModels = models;
@@ -79,9 +83,17 @@ async function change(key, value) {
 }
 
 const checkForUpdates = telling(async () => {
-  const control = byId("check-updates");
-  control.textContent = "Checking…";
-  update({ listing: await get("models", { check: true }).finally(() => (control.textContent = "Check for updates")) });
+  const { signal } = (checking = new AbortController());
+  show();
+  try {
+    update({ listing: await get("models", { check: true }, signal) });
+  } catch (error) {
+    if (signal.aborted) return;
+    throw error;
+  } finally {
+    checking = null;
+    show();
+  }
   const count = state.listing.models.filter((model) => model.state.startsWith("update")).length;
   if (!state.listing.failed_checks.length) toast(count ? `Found ${counted(count, "update")}` : "No updates");
 });
@@ -92,6 +104,6 @@ export function startSettings() {
   for (const key of ["enabled", "downloads"]) byId(key).onchange = ({ target }) => change(key, target.checked);
   byId("provider").onchange = ({ target }) => change("provider", target.value);
   byId("threads").onchange = ({ target }) => change("threads", Number(target.value));
-  byId("check-updates").onclick = checkForUpdates;
-  byId("probe").onclick = () => probe(true);
+  byId("check-updates").onclick = () => (checking ? checking.abort() : checkForUpdates());
+  byId("probe").onclick = () => (probing ? probing.abort() : probe(true));
 }

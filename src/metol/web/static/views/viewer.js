@@ -13,28 +13,32 @@ export class Viewer {
   #facts = element("span", { className: "muted" });
   #zoom = element("span", { className: "zoom", role: "status", "aria-label": "Zoom" });
 
-  constructor(view, stage) {
+  /** `control` stands in the bar, after the name. */
+  constructor(view, stage, control = null) {
     Object.assign(this, { view, stage, strip: byId(`${view}-strip`) });
     stages[view] = stage;
     const quiet = (label, action, more) => button(label, action, { className: "quiet", ...more });
     this.fit = quiet("Fit", () => stage.fit());
     this.actual = quiet("100%", () => stage.zoomTo(stage.actualZoom));
     this.zoomControls = [
-      quiet("−", () => stage.zoomStep(-1), { "aria-label": "Zoom out" }),
+      quiet("−", () => stage.zoomStep(-1), { "aria-label": "Zoom out", className: "quiet repeats" }),
       this.#zoom,
-      quiet("+", () => stage.zoomStep(1), { "aria-label": "Zoom in" }),
+      quiet("+", () => stage.zoomStep(1), { "aria-label": "Zoom in", className: "quiet repeats" }),
       this.fit,
       this.actual,
     ];
-    fill(byId(`${view}-bar`), this.#name, this.#facts, element("span", { className: "gap" }), this.zoomControls);
+    const zooming = element("span", { className: "zooming" }, this.zoomControls);
+    fill(byId(`${view}-bar`), this.#name, this.#facts, control, zooming);
     watch(["photos", "current"], () => this.#showStrip());
     new ResizeObserver(() => this.#showStrip()).observe(byId(`${view}-bar`));
   }
 
   /** `facts` is null until the photo is open. */
-  showPhoto(photo, facts) {
+  showPhoto(photo, facts, noise) {
     this.#name.textContent = photo?.name ?? "";
-    this.#facts.textContent = facts ? `${facts.width} × ${facts.height}${facts.raw ? " · Raw" : ""}` : "";
+    const level = noise && `Noise ${noise.level.toFixed(1)}${noise.is_certain ? "" : ", uncertain"}`;
+    const parts = facts ? [`${facts.width} × ${facts.height}`, facts.raw && "Raw", level] : [];
+    this.#facts.textContent = parts.filter(Boolean).join(" · ");
     for (const control of this.zoomControls) control.hidden = !facts;
   }
 

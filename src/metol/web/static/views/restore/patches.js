@@ -1,10 +1,9 @@
-// The preview, as patches that are fetched when they come into view, from the middle outwards.
+// A source and its result, as patches that are fetched when they come into view, from the middle outwards.
 //
-// A patch has up to three pictures: `before`, `full` (the result at full strength) and `blended`. A new strength is
-// drawn at once by mixing the first two. The server then blends its kept result as a saved file would be, which for
-// a raw is not the same thing, and that picture takes over.
+// A patch has up to three pictures: `before`, `base` (the result at the first strength that was fetched) and `settled`.
+// A new strength is drawn at once by mixing the first two, until the server has sent what a saved file would hold.
 
-import { getPicture } from "../api.js";
+import { getPicture } from "../../api.js";
 
 // In pixels of the result. It holds whole Bayer and X-Trans patterns at every reduction.
 const CELL = 96;
@@ -31,8 +30,8 @@ function release(patch, ...kinds) {
 }
 
 export class Patches {
-  /** The model's options, or null if there is no result to show. */
-  options = null;
+  /** The `route` and `query` that give the result, and whether the server `blends` it cheaply. Null if there is none. */
+  result = null;
   strength = 100;
   problem = null;
   /** What the server said of the latest result. */
@@ -42,14 +41,24 @@ export class Patches {
   #covered = new Set();
   #requests = new Map();
   #timer = null;
+  #shownResult;
+  #isStopped = false;
 
-  constructor(stage, { photo, task, scale, onChange }) {
-    Object.assign(this, { stage, photo, task, scale, onChange });
+  /** `before` is the query for the source. The result covers a part of it that has this `size` and `origin`. */
+  constructor(stage, { size, resultSize, before, origin = { x: 0, y: 0 } }, onChange) {
+    Object.assign(this, { stage, size, resultSize, before, origin, onChange, scale: resultSize.width / size.width });
   }
 
-  /** An enlargement that is shown smaller than its source would be all work and nothing to see. */
+  /** To compute an enlargement that is shown smaller than its source would be all work and nothing to see. */
   get showsResult() {
-    return Boolean(this.options) && !this.problem && (this.scale === 1 || this.stage.zoom >= 1);
+    const isWorthIt = this.scale <= 1 || this.stage.zoom >= 1 || this.result?.route === "saved";
+    return Boolean(this.result) && !this.problem && isWorthIt;
+  }
+
+  /** How many of the patches in view are computed. */
+  get progress() {
+    const { inView } = this;
+    return { count: inView.length, done: inView.filter((patch) => this.#shownIn(patch, this.result.blends)).length };
   }
 
   get inView() {
@@ -70,10 +79,14 @@ export class Patches {
     return Boolean(this.#requests.size || this.#timer);
   }
 
-  setOptions(options) {
+  show(result, strength) {
+    const [isSame, isAsStrong] = [JSON.stringify(result) === this.#shownResult, strength === this.strength];
+    this.strength = strength;
+    if (isSame) return isAsStrong && !this.#isStopped ? undefined : this.refresh();
     this.stop();
-    Object.assign(this, { options, problem: null, provider: null, exact: true });
-    for (const patch of this.#patches) release(patch, "full", "blended");
+    this.#shownResult = JSON.stringify(result);
+    Object.assign(this, { result, problem: null, provider: null, exact: true });
+    for (const patch of this.#patches) release(patch, "base", "settled");
     this.#fetchNext();
   }
 
@@ -91,12 +104,13 @@ export class Patches {
   stop() {
     clearTimeout(this.#timer);
     this.#timer = null;
+    this.#isStopped = true;
     this.#abort([]);
   }
 
   close() {
     this.stop();
-    for (const patch of this.#patches) release(patch, "before", "full", "blended");
+    for (const patch of this.#patches) release(patch, "before", "base", "settled");
   }
 
   drawBefore() {
@@ -109,18 +123,22 @@ export class Patches {
   drawAfter() {
     const { pen } = this.stage;
     for (const patch of this.inView) {
-      const [{ full, blended, region }, settled] = [patch, this.#isSettled(patch)];
-      const shown = settled ? blended : full;
-      pen.globalAlpha = shown ? (settled ? 1 : this.strength / 100) : 0.35;
-      if (shown) this.stage.paint(shown.bitmap, region, shown.shrink === 1);
-      else pen.fillRect(...this.stage.frameOf(region));
+      const shown = this.#shownIn(patch, true);
+      const place = Object.fromEntries(Object.entries(patch.target).map(([side, value]) => [side, value / this.scale]));
+      pen.globalAlpha = shown
+        ? shown.strength === this.strength
+          ? 1
+          : Math.min(1, this.strength / shown.strength)
+        : 0.35;
+      if (shown) this.stage.paint(shown.bitmap, place, shown.shrink === 1);
+      else pen.fillRect(...this.stage.frameOf(patch.region));
     }
     pen.globalAlpha = 1;
   }
 
   /** Cover what is newly in view with few, large patches: each costs the network a margin. */
   #cover() {
-    const [{ visible, size }, cell] = [this.stage, CELL / this.scale];
+    const [{ visible, size }, cell] = [this.stage, Math.ceil(CELL / Math.max(1, this.scale))];
     const [left, top] = [visible.x, visible.y].map((start) => Math.floor(start / cell));
     const [right, bottom] = [visible.x + visible.width, visible.y + visible.height].map((end) => Math.ceil(end / cell));
     const cells = (column, row, count) => Array.from({ length: count }, (_, step) => `${column + step},${row}`);
@@ -137,43 +155,57 @@ export class Patches {
         }
         const [x, y] = [column * cell, row * cell];
         const [width, height] = [Math.min(across * cell, size.width - x), Math.min(down * cell, size.height - y)];
-        if (width > 0 && height > 0) this.#patches.push({ region: { x, y, width, height } });
+        if (width > 0 && height > 0) this.#add({ x, y, width, height });
       }
     }
+  }
+
+  /** A patch's `target` is its region in the result, rounded out to whole pixels as the server does. */
+  #add(region) {
+    const span = (start, length, side) => {
+      const inResult = (place) => (place * this.resultSize[side]) / this.size[side];
+      return [Math.floor(inResult(start)), Math.ceil(inResult(start + length)) - Math.floor(inResult(start))];
+    };
+    const [[x, width], [y, height]] = [span(region.x, region.width, "width"), span(region.y, region.height, "height")];
+    this.#patches.push({ region, target: { x, y, width, height } });
   }
 
   #sourceNeed() {
     const shrink = shrinkFor(this.stage.zoom);
     const patch = this.inView.find(({ before }) => lacks(before, shrink));
-    return patch && { patch, kind: "before", shrink, query: {} };
+    if (!patch) return null;
+    const [{ region }, { x, y }] = [patch, this.origin];
+    return { patch, kind: "before", shrink, query: { ...this.before, ...region, x: x + region.x, y: y + region.y } };
   }
 
   #resultNeed() {
     if (!this.showsResult) return null;
-    const { inView, strength, scale } = this;
-    const need = (patch, kind, shrink, share) => ({
-      patch,
-      kind,
-      shrink,
-      query: { ...this.options, scale, strength: share },
-    });
+    const { inView, strength, scale, result } = this;
+    const need = (patch, kind, shrink, share) => {
+      const region = result.route === "saved" ? patch.target : patch.region;
+      return { patch, kind, shrink, query: { ...result.query, ...region, strength: share } };
+    };
     // Both sides get the same reduction, or the comparison would flatter one.
-    const finest = ({ before }) => Math.min(shrinkFor(this.stage.zoom / scale), (before?.shrink ?? Infinity) * scale);
-    const missing = inView.find((patch) => lacks(patch.full, finest(patch)));
-    if (missing) return need(missing, "full", finest(missing), 100);
-    const unsettled = strength < 100 && inView.find((patch) => !this.#isSettled(patch));
-    return unsettled && need(unsettled, "blended", unsettled.full.shrink, strength);
+    const finest = ({ before }) =>
+      Math.max(1, Math.floor(Math.min(shrinkFor(this.stage.zoom / scale), (before?.shrink ?? Infinity) * scale)));
+    const missing = inView.find((patch) => lacks(patch.base, finest(patch)));
+    if (missing) return need(missing, "base", finest(missing), result.blends ? 100 : strength || 100);
+    const unsettled = inView.find((patch) => !this.#shownIn(patch, false));
+    return unsettled && need(unsettled, "settled", unsettled.base.shrink, strength);
   }
 
-  #isSettled({ full, blended }) {
-    return blended?.strength === this.strength && blended.shrink <= full.shrink;
+  /** A patch's result at the present strength or, if that has not come and one `mayMix`, at another. */
+  #shownIn({ base, settled }, mayMix) {
+    if (settled?.strength === this.strength && settled.shrink <= base.shrink) return settled;
+    return mayMix || base?.strength === this.strength ? base : null;
   }
 
   /** The source and the result each have one request under way at a time. */
   #fetchNext() {
+    this.#isStopped = false;
     this.#cover();
     for (const [route, need] of [
-      ["after", this.#resultNeed()],
+      [this.result?.route, this.#resultNeed()],
       ["before", this.#sourceNeed()],
     ]) {
       if (need && !this.problem && !this.#requests.has(route)) this.#fetch(route, need);
@@ -183,14 +215,14 @@ export class Patches {
 
   async #fetch(route, { patch, kind, shrink, query }) {
     const request = Object.assign(new AbortController(), { patch });
-    const [{ signal }, { photo, task }] = [request, this];
+    const { signal } = request;
     this.#requests.set(route, request);
     try {
-      const { bitmap, headers } = await getPicture(route, { photo, task, ...patch.region, shrink, ...query }, signal);
+      const { bitmap, headers } = await getPicture(route, { shrink, ...query }, signal);
       if (signal.aborted) return bitmap.close();
       release(patch, kind);
       patch[kind] = { bitmap, shrink, strength: query.strength };
-      if (kind === "full") {
+      if (kind === "base") {
         Object.assign(this, { provider: headers.get("Metol-Provider"), exact: headers.get("Metol-Exact") === "yes" });
       }
       this.#trim();
@@ -211,9 +243,9 @@ export class Patches {
   }
 
   #trim() {
-    const pictures = this.#patches.flatMap(({ before, full, blended }) => [before, full, blended]).filter(Boolean);
+    const pictures = this.#patches.flatMap(({ before, base, settled }) => [before, base, settled]).filter(Boolean);
     if (pictures.reduce((sum, { bitmap }) => sum + bitmap.width * bitmap.height, 0) <= KEPT_PIXELS) return;
     const { inView } = this;
-    for (const patch of this.#patches) if (!inView.includes(patch)) release(patch, "before", "full", "blended");
+    for (const patch of this.#patches) if (!inView.includes(patch)) release(patch, "before", "base", "settled");
   }
 }

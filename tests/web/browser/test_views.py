@@ -1,4 +1,4 @@
-"""The page in Chromium, used as a person would. The `page` fixture fails a test for any error in the console."""
+"""Each view's main path."""
 
 import os
 
@@ -14,12 +14,13 @@ from metol.imaging.raw.rendering import preview
 from metol.pipeline.network import Network
 from metol.store.install import installing
 from metol.store.settings import load_settings
-from metol.tasks.preview import Preview
+from metol.tasks.preview import PreviewCache
 from tests.batch.shoots import names_in, write_photo, write_truncated
 from tests.store.samples import files, graph
 from tests.tasks.mask.small_models import disc, overlap, painted, sam_package
 from tests.tasks.small_models import affine, blur, package
-from tests.web.helpers import HTML_NAME, holding, largest_difference, on_canvas, pixels_of, write_noisy, write_raw
+from tests.web.browser.actions import drag, middle_of, on_canvas, open_first, press, show_only_the_result
+from tests.web.helpers import HTML_NAME, holding, largest_difference, pixels_of, write_noisy, write_raw
 
 pytestmark = pytest.mark.slow
 
@@ -38,31 +39,6 @@ LOSE_ONE_ANSWER = """() => new Promise((lost) => {
         throw new TypeError("the network changed");
     };
 })"""
-
-
-def press(page, label):
-    page.get_by_role("button", name=label, exact=True).last.click()
-
-
-def drag(page, start, end):
-    page.mouse.move(*start)
-    page.mouse.down()
-    page.mouse.move(*end, steps=3)
-    page.mouse.up()
-
-
-def middle_of(page, selector):
-    box = page.locator(selector).bounding_box()
-    return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
-
-
-def open_first(page, address):
-    page.goto(address)
-    page.get_by_role("option").filter(has=page.locator("img")).first.dblclick()
-
-
-def show_only_the_result(page):
-    page.get_by_role("slider", name="Before and after").press("Home")
 
 
 @pytest.mark.parametrize(
@@ -89,16 +65,15 @@ def test_compare_change_the_strength_and_save(
     assert largest_difference(full[:, :150], before[:, :150]) > 20
     assert largest_difference(full[:, 150:], halves[:, 150:]) == 0
 
-    with holding(monkeypatch, Preview, "at_strength"):  # The first blend needs no answer from the server.
+    with holding(monkeypatch, PreviewCache, "run"):  # The first blend needs no answer from the server.
         page.get_by_role("slider", name="Strength").fill("40")
         assert largest_difference(on_canvas(page, "restore", settled=False), 0.4 * full + 0.6 * before) <= 3
     shown = on_canvas(page, "restore")
-    assert len(network_runs) == 1
+    assert len(network_runs) == (2 if name == "a.dng" else 1)
 
     page.keyboard.press("s")
     expect(page.get_by_text(f"Saved {result}")).to_be_visible()
-    errors = np.abs(shown - read(shoot / result))
-    assert np.mean(errors > 1) < (0.01 if name == "a.dng" else 1e-9)
+    assert largest_difference(shown, read(shoot / result)) <= 1
 
 
 def test_pan_zoom_and_enlarge(page, address, shoot, network_runs):
@@ -126,6 +101,8 @@ def test_pan_zoom_and_enlarge(page, address, shoot, network_runs):
     assert largest_difference(on_canvas(page, "restore"), doubled(saved)) <= 1
     press(page, "100%")
     page.get_by_role("radio", name="Upscale").check()
+    assert largest_difference(on_canvas(page, "restore"), doubled(saved)) <= 1  # It stands in for its source.
+    page.get_by_role("combobox", name="Compare").select_option(label="Preview of a.jpg")
     assert largest_difference(on_canvas(page, "restore"), doubled(source)) == 0
     press(page, "Fit")
     expect(page.get_by_text("Zoom in to see the enlargement")).to_be_visible()
@@ -154,7 +131,7 @@ def test_click_a_mask(page, address, shoot, models, monkeypatch):
     plain, centre = on_canvas(page, "mask"), middle_of(page, "#mask-canvas")
 
     def step(action):
-        with page.expect_response(lambda answer: "mask/step" in answer.url) as answer:
+        with page.expect_response(lambda answer: "mask/prompts" in answer.url) as answer:
             action()
         return answer.value.json()
 

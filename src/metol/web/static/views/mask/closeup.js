@@ -1,6 +1,6 @@
 // The photo and its mask at full size, for the part that is in view once the reduced pictures are too coarse.
 
-import { getPicture } from "../api.js";
+import { getPicture, postForPicture } from "../../api.js";
 import { coverFor } from "./overlay.js";
 
 const LONGEST_SIDE = 4096;
@@ -21,15 +21,15 @@ export class Closeup {
     this.#shown = null;
   }
 
-  /** Fetch for the view, once that has come to rest. `finish` is null while there is no mask. */
-  refresh(photo, finish) {
+  /** Fetch for the view, once that has come to rest. `asked` has the route and body of the mask, if there is one. */
+  refresh(photo, asked) {
     this.#stop();
     const { size, zoom, visible, fitted } = this.stage;
     const [x, y] = [Math.floor(visible.x), Math.floor(visible.y)];
     const region = { x, y, width: Math.ceil(visible.width), height: Math.ceil(visible.height) };
     const isCoarse = Math.max(size.width, size.height) * Math.min(zoom, 1) > this.coarseSide;
     if (fitted || !isCoarse || Math.max(region.width, region.height) > LONGEST_SIDE) this.#shown = null;
-    else this.#timer = setTimeout(() => this.#fetch(photo, region, finish), REST_MILLISECONDS);
+    else this.#timer = setTimeout(() => this.#fetch(photo, region, asked), REST_MILLISECONDS);
   }
 
   draw(look) {
@@ -45,11 +45,11 @@ export class Closeup {
     this.#request?.abort();
   }
 
-  async #fetch(photo, region, finish) {
+  async #fetch(photo, region, asked) {
     const { signal } = (this.#request = new AbortController());
     const [picture, mask] = await Promise.all([
       getPicture("mask/photo-region", { photo, ...region }, signal),
-      finish && getPicture("mask/region", { photo, ...region, ...finish }, signal),
+      asked && postForPicture(`${asked.route}/region`, { ...asked.body, ...region }, signal),
     ]).catch(() => []); // The reduced pictures stay, and the next click tells of any real trouble.
     if (signal.aborted || !picture) return;
     this.#shown = { region, picture: picture.bitmap, mask: mask?.bitmap };

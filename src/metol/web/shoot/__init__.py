@@ -1,0 +1,1 @@
+"""What the opened folder holds: its files, what is known of each, and how they group into shots."""

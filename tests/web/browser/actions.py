@@ -33,8 +33,9 @@ def told(page, text):
 
 def cards(page, *names):
     """Wait until the grid shows just these, in this order."""
-    shown = "[...document.querySelectorAll('.tile')].sort((a, b) => a.ariaPosInSet - b.ariaPosInSet)"
-    page.wait_for_function(f"names => {shown}.map(tile => tile.title).join() === names", arg=",".join(names))
+    for index, name in enumerate(names):
+        expect(page.locator(f"#tile-{index}")).to_have_attribute("title", name)
+    expect(page.locator(".tile")).to_have_count(len(names))
 
 
 def card(page, name):

@@ -53,7 +53,7 @@ def test_a_whole_job_by_keyboard(page, address, shoot, photo):
     keys(page, "PageUp")
     tab_to(page, "Subfolder")
     page.keyboard.type("clean")
-    keys(page, "Escape", "q", "Control+Enter")
+    keys(page, "Escape", "q", "Tab", "Control+Enter")
     expect(page.locator(".batch")).to_contain_text("2 of 2 saved")
     keys(page, "r")
     expect(page.locator("#restore-note")).to_contain_text("grain 10%")

@@ -19,7 +19,7 @@ def write_grey(path, sigma, iso):
     exif = Image.Exif()
     exif.get_ifd(0x8769)[0x8827] = iso
     pixels = 120 + np.random.default_rng(0).normal(0, sigma, (96, 96, 3))
-    Image.fromarray(np.rint(pixels).astype(np.uint8)).save(path, exif=exif)
+    Image.fromarray(np.rint(pixels).astype(np.uint8)).save(path, exif=exif.tobytes())
     return path
 
 

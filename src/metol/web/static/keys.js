@@ -6,6 +6,7 @@ import { state } from "./state.js";
 const shortcuts = [];
 // Any other key acts once, however long it is held: S would save one file after another.
 const REPEATING = /^(Arrow|Page|[-+=[\]])/;
+const TYPED_FIELDS = "input:is([type=text], [type=search], [type=number])";
 const SYMBOLS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "Space", Escape: "Esc" };
 
 /** `entries` are [keys, description, action]. A null `views` means everywhere. */
@@ -20,8 +21,9 @@ function nameOf(event) {
 }
 
 /** Whether the focused control has its own use for this key. */
-function belongsToControl({ target, key }) {
-  if (target.matches("input:is([type=text], [type=search], [type=number]), dialog *")) return true;
+function belongsToControl({ target, key, ctrlKey, metaKey }) {
+  if ((ctrlKey || metaKey) && /^(Enter|s)$/i.test(key)) return target.matches("dialog *");
+  if (target.matches(`${TYPED_FIELDS}, dialog *`)) return true;
   if (/^(Arrow|Home|End|Page)/.test(key)) return target.matches("select, [type=range], [type=radio], [role=slider]");
   return (key === "Enter" || key === " ") && target.matches("button, select, input, summary");
 }
@@ -43,6 +45,7 @@ addEventListener("keydown", (event) => {
   const found = shortcuts.find(({ views, keys }) => keys.includes(name) && (!views || views.includes(state.view)));
   if (found) {
     event.preventDefault();
+    if (event.target.matches(TYPED_FIELDS)) focusView(); // What was typed counts once its field is left.
     if (!event.repeat || REPEATING.test(event.key)) found.action(event);
   }
 });

@@ -42,6 +42,14 @@ function showBanner() {
   fill(byId("banner"), message);
 }
 
+function screenClick(event) {
+  const { detail, target } = event;
+  // Keys go back to the view. A button that was reached with the keyboard keeps its focus.
+  if (detail) target.closest("button, [type=radio]")?.blur();
+  // The second half of a double click must not start anything again, or press what has come to lie under the pointer.
+  if (detail > 1 && target.closest("button:not(.repeats)")) event.stopPropagation();
+}
+
 const restored = restoreChoices();
 watch(["view"], showView);
 watch(["connection", "settings", "settingsProblem"], showBanner);
@@ -52,14 +60,7 @@ addShortcuts("Everywhere", null, [
 for (const link of document.querySelectorAll("[data-view]")) link.onclick = () => update({ view: link.dataset.view });
 byId("show-keys").onclick = showShortcuts;
 byId("close-keys").onclick = () => byId("keys").close();
-// The second half of a double click must not start anything again, or press what has come to lie under the pointer.
-addEventListener(
-  "click",
-  (event) => event.detail > 1 && event.target.closest("button:not(.repeats)") && event.stopPropagation(),
-  { capture: true },
-);
-// After a click, keys go back to the view. A button that was reached with the keyboard keeps its focus.
-addEventListener("click", ({ detail, target }) => detail && target.closest("button, [type=radio]")?.blur());
+addEventListener("click", screenClick, { capture: true });
 // The command line may have changed something meanwhile.
 addEventListener("focus", () => reloadSettings());
 

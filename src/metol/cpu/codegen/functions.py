@@ -16,9 +16,8 @@ _LN2_HIGH = 355 / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
 # Fitted to the relative error between -1/2 and 1/2.
 _POWER_OF_TWO_SERIES = (0.693146978, 0.240222421, 0.0555073375, 0.00967151297, 0.00132647274)
-# Abramowitz and Stegun, formula 7.1.26.
-_ERF_SLOPE = 0.3275911
-_ERF_SERIES = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
+# log2(1 - erf), fitted to the error in erf up to 4, where that rounds to 1.
+_ERF_SERIES = (-1.62791441, -0.918318326, -0.149012849, 0.0295546012, -0.00240424433, -0.000413628979, 9.17649582e-05)
 
 
 def _series(value: Vector, coefficients: Sequence[float]) -> Vector:
@@ -45,7 +44,10 @@ def _exp(value: Vector) -> Vector:
 
 def exp_of_negative(value: Vector) -> Vector:
     """For a softmax. It is exactly 0 below -88, and good to 1e-7 of 1."""
-    power = (value * (1 / math.log(2))).at_least(-127.0)
+    return _power_of_two((value * (1 / math.log(2))).at_least(-127.0))
+
+
+def _power_of_two(power: Vector) -> Vector:
     rounded = power + _ROUNDER
     return rounded.bits_shifted_left(23) * (_series(power - (rounded - _ROUNDER), _POWER_OF_TWO_SERIES) + 1.0)
 
@@ -71,9 +73,8 @@ def _mish(value: Vector) -> Vector:
 
 
 def _erf(value: Vector) -> Vector:
-    shrunk = value.filled(1.0) / (value.intrinsic("fabs") * _ERF_SLOPE + 1.0)
-    magnitude = value.filled(1.0) - _series(shrunk, _ERF_SERIES) * _exp(-(value * value))
-    return (value < 0.0).choose(-magnitude, magnitude)
+    magnitude = value.filled(1.0) - _power_of_two(_series(value.intrinsic("fabs").at_most(4.0), _ERF_SERIES))
+    return magnitude.intrinsic("copysign", value)
 
 
 FUNCTIONS: dict[str, Callable[..., Vector]] = {

@@ -141,9 +141,10 @@ class Vector(Value):
     def at_most(self, limit: Vector | float) -> Vector:
         return (self > limit).choose(limit, self)
 
-    def intrinsic(self, name: str) -> Vector:
+    def intrinsic(self, name: str, *others: Vector) -> Vector:
         full_name = f"llvm.{name}.v{self.lanes}f32"
-        return Vector(self.builder, call_intrinsic(self.builder, full_name, self.raw.type, self.raw))
+        arguments = self.raw, *(other.raw for other in others)
+        return Vector(self.builder, call_intrinsic(self.builder, full_name, self.raw.type, *arguments))
 
     def pick(self, lanes: Sequence[int], following: Vector | float = 0.0) -> Vector:
         """A vector of these lanes. Indices past the last lane count on into `following`."""

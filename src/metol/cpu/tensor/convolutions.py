@@ -11,13 +11,14 @@ from metol.cpu.tensor.kernels.multiplying import block_shape
 from metol.cpu.tensor.kernels.window import Windows
 from metol.cpu.tensor.kernels.winograd import Winograd, Winograd16
 from metol.cpu.tensor.layout import ZEROS, Layout, Runs, grid
-from metol.cpu.tensor.products import LEAST_RUN, add_grouped_product, add_product, in_blocks, packed, takes_sixteen_bits
+from metol.cpu.tensor.products import LEAST_RUN, add_grouped_product, add_product, packed, takes_sixteen_bits
 from metol.cpu.tensor.step import Step, Table, Work
 from metol.program.operations import Convolution, Indices, Pool, Window
 from metol.program.tensor.operations import Dimensions
 
 # Wider windows than this, as pooling may have, are read one result at a time.
-_MOST_UNROLLED_COLUMNS = 16
+_MOST_UNROLLED_COLUMNS, _MOST_UNROLLED_TAPS = 16, 49
+_CACHED_BYTES = 1 << 20
 # In cycles for a vector, of one thread among two: weights come from main memory, and a plane is transformed.
 _FETCH_CYCLES, _TRANSFORM_CYCLES = 8, 4
 _LEAST_WINOGRAD_DEPTH = 16
@@ -109,21 +110,37 @@ def _runs_under_windows(builder: Builder, source: Tensor, window: Window, size: 
 def _windows(builder: Builder, pixels: Indices, window: Window, kind: str, results: Runs, formula: Formula) -> Step:
     """Adds the step, and returns it."""
     (batch, height, width, _), channels = results.rows.shape, results.length
-    is_unrolled = window.size[1] <= _MOST_UNROLLED_COLUMNS
-    together = min(range(8, 3, -1), key=lambda count: -(-width // count) * (count + 1)) if is_unrolled else 1
-    together = min(together, width)
-    offsets = grid([together, window.size[1]], [window.strides[1], window.dilations[1]])
-    distinct = np.unique(offsets)
-    columns = np.arange(0, width, together)[:, None] * window.strides[1] - window.padding[1] + distinct
-    table = _gathered(pixels, _positions(window, 0, height), columns, repeats_edge=kind == "max")
-    reads = tuple(map(tuple, np.searchsorted(distinct, offsets).tolist())) if is_unrolled else ((0,),)
-    levels = window.size[0] if is_unrolled else math.prod(window.size)
-    kernel = Windows(target=builder.target, kind=kind, levels=levels, reads=reads)
-    order = in_blocks(np.arange(batch * height * width).reshape(-1, width), together)
-    work = Work(len(order), order.size * builder.target.vectors(channels) * (3 + math.prod(window.size) / 2))
+    target, taps, is_unrolled = builder.target, math.prod(window.size), window.size[1] <= _MOST_UNROLLED_COLUMNS
+    wide = min(width, min(range(8, 3, -1), key=lambda count: -(-width // count) * (count + 1))) if is_unrolled else 1
+    overlaps = window.strides[0] == window.dilations[0] == 1 < window.size[0]
+    high = 2 if overlaps and height > 1 and taps <= _MOST_UNROLLED_TAPS and target.registers == 32 else 1
+    (ys, down), (xs, across) = _blocks(window, 0, height, high), _blocks(window, 1, width, wide)
+    table = _gathered(pixels, ys, xs, repeats_edge=kind == "max")
+    if not is_unrolled:
+        down, across = (tuple(range(taps)),), ((0,),)
+    prefetches = is_unrolled and 4 * pixels.size * channels > _CACHED_BYTES
+    kernel = Windows(target=target, kind=kind, down=down, across=across, prefetches=prefetches)
+    order = _in_tiles(results, high, wide)
+    work = Work(len(order) // (high * wide), len(order) * target.vectors(channels) * (6 + taps / 2))
     outputs, tables = results.rows.ravel(), (Table(table, channels),)
-    builder.steps.append(Step(builder.name, kernel, work, outputs, channels, formula, order.ravel(), tables))
+    builder.steps.append(Step(builder.name, kernel, work, outputs, channels, formula, order, tables))
     return builder.steps[-1]
+
+
+def _blocks(window: Window, axis: int, count: int, together: int) -> tuple[Indices, tuple[tuple[int, ...], ...]]:
+    """The positions that each block of results reads along an axis, and which of those each of its results reads."""
+    offsets = grid([together, window.size[axis]], [window.strides[axis], window.dilations[axis]])
+    distinct = np.unique(offsets)
+    positions = np.arange(0, count, together)[:, None] * window.strides[axis] - window.padding[axis] + distinct
+    return positions, tuple(map(tuple, np.searchsorted(distinct, offsets).tolist()))
+
+
+def _in_tiles(results: Runs, high: int, wide: int) -> Indices:
+    """An image's pixels, tile by tile, with -1 for those that overhang."""
+    batch, height, width, _ = results.rows.shape
+    numbers = np.arange(batch * height * width).reshape(batch, height, width) + 1
+    ys, xs = grid([-(-height // high), high], [high, 1]), grid([-(-width // wide), wide], [wide, 1])
+    return _gathered(numbers, ys, xs).ravel() - 1
 
 
 def _winograd_tile(builder: Builder, operation: Convolution, shape: Dimensions) -> int | None:
@@ -152,15 +169,14 @@ def _winograd(
     corners = [np.arange(0, side, tile)[:, None] for side in size]
     ys, xs = (each + np.arange(tile + 2) - operation.window.padding[axis] for axis, each in enumerate(corners))
     table = _gathered(pixels, ys, xs).reshape(-1, (tile + 2) ** 2)
-    numbers = np.arange(results.starts.size).reshape(results.rows.shape[:3]) + 1
-    order = _gathered(numbers, corners[0] + np.arange(tile), corners[1] + np.arange(tile)).ravel() - 1
+    order = _in_tiles(results, tile, tile)
     rows, vectors = block_shape(builder.target, len(table), channels)
     make = Winograd16 if takes_sixteen_bits(builder, weights, depth, channels) else Winograd
     kernel = make(target=builder.target, tile=tile, depth=depth, channels=channels, rows=min(rows, 8), vectors=vectors)
     blocks = -(-len(table) // kernel.rows)
     kernel = replace(kernel, blocks=min(blocks, kernel.best_blocks))
     cycles = table.size * builder.target.vectors(channels) * (depth / 2 + 2 * _TRANSFORM_CYCLES)
-    work = Work(blocks, cycles, kernel.panels, kernel.blocks, kernel.fewest_blocks)
+    work = Work(blocks, cycles, kernel.panels, kernel.levels * kernel.panel_width, kernel.blocks, kernel.fewest_blocks)
     step = Step(builder.name, kernel, work, results.rows.ravel(), channels, formula, order, (Table(table, depth),))
     step.sizes = (len(table),)
     step.weights = packed(weights, (make, tile, kernel.panel_width), lambda: kernel.pack(weights))

@@ -28,6 +28,8 @@ _LONG_TASK_CYCLES = 150_000
 _MOST_TASKS_PER_THREAD = 4
 # Processors prefetch many strides past a thread's scratch. Reaching the next thread's halves the speed of both.
 _SCRATCH_GAP_FLOATS = 1 << 16
+# Larger weights have left the cache when a thread's next task starts on them again.
+_CACHED_FLOATS = 1 << 17
 # Between two returns to Python, which is where Ctrl-C is noticed.
 _CYCLES_PER_CALL = 4e8
 
@@ -85,13 +87,18 @@ class _Workspace:
             [self._arena[start : start + math.prod(shape)].reshape(shape) for start, shape in ports]
             for ports in (executable.inputs, executable.outputs)
         )
-        commands = []
-        for step in executable.steps:
+        commands, upcoming = [], np.array([self._arena.ctypes.data], np.int64)
+        for step in reversed(executable.steps):
             row_parts, column_parts = _parts(step.work, threads)
-            kernel, words = step.kernel, self._keep(self._words(step, column_parts))
-            address = function_address(kernel, kernel.target, partial(kernel_source, kernel))
-            commands.append((address, words, 0, 0, row_parts * column_parts, 1, threads * SHARES_PER_THREAD))
-        self.commands = np.array(commands, np.int64)
+            words, tasks = self._words(step, column_parts), row_parts * column_parts
+            columns = step.work.columns * (np.arange(tasks) % column_parts) // column_parts
+            own = words[Word.WEIGHTS] + 4 * step.work.column_floats * columns
+            goes_round = tasks > threads and step.work.column_floats * step.work.columns > _CACHED_FLOATS
+            following = own if goes_round else upcoming[np.arange(tasks) * len(upcoming) // tasks]
+            words[Word.NEXT_WEIGHTS], upcoming = self._keep(following), own if step.work.column_floats else upcoming
+            address = function_address(step.kernel, step.kernel.target, partial(kernel_source, step.kernel))
+            commands.append((address, self._keep(words), 0, 0, tasks, 1, threads * SHARES_PER_THREAD))
+        self.commands = np.array(commands[::-1], np.int64)
         floats = max(step.kernel.scratch_floats for step in executable.steps) + _SCRATCH_GAP_FLOATS
         is_shared = sum(step.work.cycles for step in executable.steps) > 100 * _LEAST_TASK_CYCLES
         self.scratch = [self._keep(aligned_zeros(floats)) for _ in range(threads if is_shared else 1)]

@@ -118,16 +118,22 @@ def _check_bounds(step: Step, sizes: Indices) -> None:
 
 
 def _arena_offsets(lives: dict[int, list[int]], sizes: Indices) -> Indices:
-    """Each buffer, as it is first written, takes the lowest gap that holds it. So few addresses stay in cache."""
-    starts = np.zeros_like(sizes)
-    alive: list[int] = []
+    """Buffers whose lives do not overlap share a slot, so that few addresses stay in cache.
+
+    They share its middle too. Threads take the halves of each, and then seldom write to lines in another's cache.
+    """
+    slots: list[list[int]] = []
     for number in sorted(lives, key=lambda number: (lives[number][0], -lives[number][1], number)):
-        alive = sorted((other for other in alive if lives[other][1] >= lives[number][0]), key=starts.__getitem__)
-        for other in alive:
-            if starts[other] - starts[number] >= sizes[number]:
-                break
-            starts[number] = starts[other] + sizes[other]
-        alive.append(number)
+        free = [(slot, int(sizes[slot].max())) for slot in slots if lives[slot[-1]][1] < lives[number][0]]
+        if not free:
+            slots.append([number])
+            continue
+        # The smallest that holds it, or else the largest.
+        min(free, key=lambda pair: (pair[1] < sizes[number], abs(pair[1] - sizes[number])))[0].append(number)
+    starts, end = np.zeros_like(sizes), 0
+    for slot in slots:
+        starts[slot] = end + (sizes[slot].max() - sizes[slot]) // (2 * LINE_FLOATS) * LINE_FLOATS
+        end += sizes[slot].max()
     return starts
 
 

@@ -43,6 +43,8 @@ class Formula:
         def add(part: Expression | Operand) -> int:
             if isinstance(part, str):
                 return add(meaning(part)) if meaning else formula._term("result")
+            if isinstance(part, tuple) and part[0] == "div" and isinstance(part[2], float) and 1e-6 < part[2] < 1e6:
+                return add(("mul", part[1], 1 / part[2]))
             if isinstance(part, tuple):
                 return formula._term(part[0], *map(add, part[1:]))
             if isinstance(part, Operand):

@@ -144,6 +144,7 @@ def _step(
         blocks,
         blocks * panels * kernel.rows * kernel.vectors * (depth / 2 + 4),
         panels,
+        column_floats=kernel.panel_width * kernel.levels(depth),
         most_units=kernel.most_blocks or max(kernel.FEWEST_ROWS, _TASK_BYTES // (4 * depth)) // kernel.rows,
         fewest_units=min(kernel.FEWEST_ROWS, channels // 4) // kernel.rows,
     )

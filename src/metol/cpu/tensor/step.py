@@ -24,6 +24,7 @@ class Work:
     units: int
     cycles: float  # a rough cost
     columns: int = 1
+    column_floats: int = 0  # between the first weights of two columns
     most_units: int | None = None  # for one task
     fewest_units: int = 1  # for one thread, to repay reading all the weights; with fewer, threads share out columns
 

@@ -23,6 +23,7 @@ class TensorCall(Function):
         self.columns = _share(words.integer(Word.COLUMNS), task % parts, parts)
         self.scratch: Floats = self.parameters[5]
         self.channels, self.weights = words.integer(Word.CHANNELS), words.floats(Word.WEIGHTS)
+        self.next_weights = words.words(Word.NEXT_WEIGHTS).floats(task)
         self.tables = [words.words(word) for word in range(Word.TABLES, Word.SIZES)]
         self.sizes = words + Word.SIZES
         self._places, self._per_channel = words.words(Word.PLACES), words.floats(Word.PER_CHANNEL)

@@ -54,6 +54,10 @@ class Product(TensorKernel):
     def scratch_floats(self) -> int:
         return self.rows * self.panel_width
 
+    def levels(self, depth: int) -> int:
+        """The rows of a panel."""
+        return depth
+
     def pack(self, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
         """From [depth, channel]."""
         return in_panels(matrix, self.panel_width)
@@ -65,7 +69,8 @@ class Product(TensorKernel):
             offset = call.sizes.integer(panel + 2) if self.is_grouped else 0
             weights, prefetcher = call.weights + panel * taps * length * pitch, None
             if self.is_packed:
-                prefetcher = Prefetcher(call, weights + taps * length * pitch, last - first, self.vectors)
+                upcoming = (panel + 1 < call.columns[1]).choose(weights + taps * length * pitch, call.next_weights)
+                prefetcher = Prefetcher(call, upcoming, last - first, self.vectors)
             with call.loop(first, last) as block:
                 if not self.is_packed:
                     weights = call.tables[1].floats(block) + panel * self.panel_width
@@ -109,6 +114,9 @@ class Product16(Product):
     def scratch_floats(self) -> int:
         return self._rounded_start + self.most_blocks * self._block_floats
 
+    def levels(self, depth: int) -> int:
+        return self._rounding.levels
+
     def pack(self, matrix: NDArray[np.float32]) -> NDArray[np.float32]:
         return in_panels(self._rounding.rounded(matrix[None])[0], self.panel_width)
 
@@ -145,7 +153,9 @@ class Product16(Product):
             rounding.round(call, rows, steps + GROUP, [rounded + row * floats for row in range(self.rows)])
         with call.loop(*call.columns) as panel:
             weights = call.weights + panel * (rounding.levels * self.panel_width)
-            prefetcher = Prefetcher(call, weights + rounding.levels * self.panel_width, last - first, self.vectors)
+            following = weights + rounding.levels * self.panel_width
+            upcoming = (panel + 1 < call.columns[1]).choose(following, call.next_weights)
+            prefetcher = Prefetcher(call, upcoming, last - first, self.vectors)
             with call.loop(first, last) as block:
                 rounded = start + (block - first) * self._block_floats
                 inputs = [(rounded + row * floats, rounded + (self.rows * floats + row)) for row in range(self.rows)]

@@ -16,9 +16,10 @@ class Word(IntEnum):
     CHANNELS = 3
     WEIGHTS = 4
     PER_CHANNEL = 5
-    PLACES = 6  # for each row of results, its address and then its operands'
-    TABLES = 7  # up to four
-    SIZES = 11
+    NEXT_WEIGHTS = 6  # for each task, those that its thread will probably need next
+    PLACES = 7  # for each row of results, its address and then its operands'
+    TABLES = 8  # up to four
+    SIZES = 12
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,10 +72,10 @@ class Winograd(TensorKernel):
 
     @property
     def _has_cached_weights(self) -> bool:
-        return 4 * self.planes * self._levels * self.channels <= _CACHED_WEIGHT_BYTES
+        return 4 * self.planes * self.levels * self.channels <= _CACHED_WEIGHT_BYTES
 
     @property
-    def _levels(self) -> int:
+    def levels(self) -> int:
         """The rows of a panel."""
         return self.depth
 
@@ -97,7 +97,7 @@ class Winograd(TensorKernel):
         products = call.scratch + self.planes * self._input_plane
         with call.loop(0, count) as tile:
             self._transform(call, first + tile, tile)
-        (left, right), panel_floats = call.columns, self._levels * self.panel_width
+        (left, right), panel_floats = call.columns, self.levels * self.panel_width
         with call.loop(0, self.planes) as plane, call.loop(left, right) as panel:
             weights = call.weights + (plane * self.panels + panel) * panel_floats
             ahead = (panel + 1 < right).choose(call.integer(1), left + self.panels - panel)
@@ -173,7 +173,7 @@ class Winograd16(Winograd):
         return Rounding((self.depth,))
 
     @property
-    def _levels(self) -> int:
+    def levels(self) -> int:
         return self._rounding.levels
 
     @property

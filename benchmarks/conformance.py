@@ -37,12 +37,28 @@ def on_bare_onnxruntime(model):
     return lambda feeds: session.run(None, feeds)
 
 
-def on_metol(provider, context, **options):
+def on_metol(provider, context, delegates=None, **options):
+    """The delegates that run any of its nodes are added to the set `delegates`."""
+
     def load(model):
         session = metol.Session(model, provider, context=context)
-        return lambda feeds: list(session.run(feeds, **options).values())
+
+        def run(feeds):
+            results = list(session.run(feeds, **options).values())
+            if delegates is not None:
+                delegates.update(_delegates_of(session, feeds))
+            return results
+
+        return run
 
     return load
+
+
+def _delegates_of(session, feeds):
+    """A graph that was folded into constants has only nodes that hand them out."""
+    steps = []
+    session.run(feeds, after=steps.append)
+    return {step.delegate for step in steps if step.inputs}
 
 
 def failure(case, load):
@@ -84,13 +100,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--provider", default="native")
     provider = parser.parse_args().provider
-    cases = node_cases()
+    cases, ran_on = node_cases(), defaultdict(set)
     with metol.Context(threads=1) as context:
-        ours = {case.name: failure(case, on_metol(provider, context)) for case in cases}
+        ours = {case.name: failure(case, on_metol(provider, context, ran_on[case.name])) for case in cases}
     theirs = {case.name: failure(case, on_bare_onnxruntime) for case in cases}
     print(f"{len(cases)} cases")
     print(f"{list(theirs.values()).count(None)} pass on bare ONNX Runtime {import_onnxruntime().__version__}")
     print(f"{list(ours.values()).count(None)} pass on {provider}")
+    passed = [ran_on[name] for name, why in ours.items() if why is None]
+    wholly, partly = passed.count({"native"}), sum("native" in delegates for delegates in passed)
+    print(f"{wholly:5} of them on our own kernels alone")
+    print(f"{partly - wholly:5} on ours and ONNX Runtime's")
+    print(f"{len(passed) - partly:5} without ours")
     by_cause = defaultdict(list)
     for name, why in ours.items():
         if why and not theirs[name]:

@@ -36,7 +36,7 @@ def mixed_network():
     """Two native partitions, with a node for ONNX Runtime between them."""
     net = Network()
     tensor = net.node("Relu", net.conv(net.input("input", [1, 3, "height", "width"]), 3, 32))
-    return net.finish(net.conv(net.node("Softmax", tensor, axis=1), 32, 3))
+    return net.finish(net.conv(net.node("LogSoftmax", tensor, axis=1), 32, 3))
 
 
 def one_addition():

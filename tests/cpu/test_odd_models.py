@@ -6,6 +6,7 @@ import pytest
 import metol
 from metol.cpu import workspace
 from metol.cpu.pool import ThreadPool
+from metol.errors import NotSupported
 from metol.graph.passes.specialise import specialise
 from metol.importers.loading import load_model
 from metol.runtime.agreement import signal_to_error
@@ -110,11 +111,13 @@ def test_a_convolution_does_not_unroll_over_hundreds_of_parts():
     assert [len(step.sources) for step in steps if step.weights is not None] == [1]
 
 
-def test_a_shuffle_too_large_to_unroll_is_left_to_onnxruntime():
+def test_a_shuffle_too_large_to_unroll_is_not_streamed():
     def body(net, x):
         return net.node("DepthToSpace", net.conv(x, 1, 3 * 32**2, 1), blocksize=32, mode="CRD")
 
-    assert assert_session_agrees(*build(body, (1, 1, 1, 2))) == ["native", "cpu"]
+    with pytest.raises(NotSupported, match="DepthToSpace"):
+        compile_program(*build(body, (1, 1, 1, 2)))
+    assert assert_session_agrees(*build(body, (1, 1, 1, 2))) == ["native"]
 
 
 @pytest.mark.parametrize("batch", [1, 512])

@@ -56,7 +56,7 @@ def mixed_network(channels=16):
     """Convolutions on both sides of a node that only ONNX Runtime has."""
     net = Network()
     tensor = net.node("Relu", net.conv(net.input("input", [1, 3, "height", "width"]), 3, channels))
-    return net.finish(net.conv(net.node("Softmax", tensor, axis=1), channels, 3))
+    return net.finish(net.conv(net.node("LogSoftmax", tensor, axis=1), channels, 3))
 
 
 def noise(*shape, seed=0):

@@ -30,7 +30,7 @@ def test_each_node_shows_its_own_unfused_tensors(provider):
     session = metol.Session(model, provider)
     steps = []
     assert_same(session.run(feeds, after=steps.append, per_node=True), bare(model, feeds))
-    assert [step.operator for step in steps] == ["Conv", "Relu", "Softmax", "Conv"]
+    assert [step.operator for step in steps] == ["Conv", "Relu", "LogSoftmax", "Conv"]
     assert [step.delegate for step in steps] == [provider, provider, "cpu", provider]
     (convolved,), (taken,), (rectified,) = (
         steps[0].outputs.values(),
@@ -76,7 +76,7 @@ def test_the_profile_has_each_kernel_under_its_partition():
     profile = metol.Session(mixed_network(), "native").profile({"input": noise(1, 3, 32, 32)})
     assert {timing.delegate for timing in profile.timings} == {"native", "cpu"}
     assert profile.timings[0].partition != profile.timings[-1].partition
-    assert [timing.delegate for timing in profile.timings if timing.operator == "Softmax"] == ["cpu"]
+    assert [timing.delegate for timing in profile.timings if timing.operator == "LogSoftmax"] == ["cpu"]
     events = json.loads(json.dumps(profile.chrome_trace()))["traceEvents"]
     partitions = [event for event in events if event["cat"] == "partition"]
     assert len(partitions) == 3

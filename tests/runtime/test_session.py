@@ -320,13 +320,13 @@ def test_native_does_not_shatter_a_graph_and_auto_leaves_small_work_alone():
     net = Network()
     tensor = net.conv(net.input("input", [1, 3, 8, 8]), 3, 4)
     for _ in range(3):
-        tensor = net.node("Relu", net.node("Softmax", tensor))
+        tensor = net.node("Relu", net.node("LogSoftmax", tensor))
     model = net.finish(tensor)
-    assert layout(metol.Session(model, "native")) == [("native", ["Conv"]), ("cpu", ["Softmax", "Relu"] * 3)]
+    assert layout(metol.Session(model, "native")) == [("native", ["Conv"]), ("cpu", ["LogSoftmax", "Relu"] * 3)]
     (partition,) = metol.Session(model, "auto").partitions()
     assert partition.delegate == "cpu"
     assert "native would gain less than its boundary copies cost" in partition.reason
-    assert "native does not take Softmax" in partition.reason
+    assert "native does not take LogSoftmax" in partition.reason
 
 
 def test_a_graph_whose_part_onnxruntime_refuses_runs_whole(monkeypatch):
@@ -452,13 +452,39 @@ def test_sizes_that_planning_folds_do_not_multiply_the_weights(opened, middle):
     assert len(opened) == 1
 
 
-def test_shapes_that_end_on_onnxruntime_are_planned_once(monkeypatch):
+@pytest.fixture
+def planned(monkeypatch):
+    """The shapes that sessions plan for."""
     from metol.graph.passes import specialise
 
-    planned, original = [], specialise.specialise
-    monkeypatch.setattr(specialise, "specialise", lambda *arguments: planned.append(1) or original(*arguments))
+    shapes, original = [], specialise.specialise
+    monkeypatch.setattr(specialise, "specialise", lambda *given: shapes.append(given[1]) or original(*given))
+    return shapes
+
+
+def test_shapes_that_end_on_onnxruntime_are_planned_once(planned):
     with metol.Session(mixed_network(), "auto", threads=1) as session:
         for width in [*range(1, 2 * MAX_PLANS + 1)] * 2:
-            session.run({"input": noise(1, 3, 4, width)})
+            for _ in range(3):
+                session.run({"input": noise(1, 3, 4, width)})
         assert session.provider == "cpu"
-    assert len(planned) == 2 * MAX_PLANS
+    assert [shapes["input"][3] for shapes in planned] == list(range(1, MAX_PLANS + 1))
+
+
+def test_auto_plans_a_sequence_length_only_once_it_recurs(planned):
+    net = Network()
+    tokens = net.input("input", [1, "length", 256])
+    for _ in range(8):
+        tokens = net.node("Relu", net.node("MatMul", tokens, net.weights((256, 256), 256)))
+    model = net.finish(tokens, rank=3)
+
+    def provider(length):
+        feeds = {"input": noise(1, length, 256)}
+        assert_same(session.run(feeds), bare(model, feeds))
+        return session.provider
+
+    with metol.Session(model, "auto", threads=1) as session:
+        assert [provider(length) for length in range(200, 230)] == ["native"] * 3 + ["cpu"] * 27
+        assert [provider(length) for length in (201, 240, 240, 240)] == ["native", "cpu", "cpu", "native"]
+        assert provider(1000) == "native"
+    assert len(planned) == 5

@@ -101,11 +101,11 @@ def test_inspect_counts_and_explains():
     found = report("inspect mixed.onnx --provider native --shape input=1x3x10x20")
     assert found["inputs"][0]["shape"] == [1, 3, "height", "width"]
     assert found["outputs"][0]["planned_shape"] == [1, 3, 10, 20]
-    assert found["operators"] == {"Conv": 2, "Relu": 1, "Softmax": 1}
+    assert found["operators"] == {"Conv": 2, "Relu": 1, "LogSoftmax": 1}
     assert found["parameters"] == 2 * 3 * 16 * 9 + 16 + 3
     assert found["flops"] == 2 * 200 * (2 * 3 * 16 * 9)
     assert [partition["delegate"] for partition in found["partitions"]] == ["native", "cpu", "native"]
-    assert found["partitions"][1]["reason"] == "native does not take Softmax"
+    assert found["partitions"][1]["reason"] == "native does not take LogSoftmax"
     assert found["arena_bytes"] > 0
 
 
@@ -215,7 +215,7 @@ def test_bench_compares_profiles_and_traces():
     assert (cpu["ran_on"], cpu["speed"], cpu["identical"]) == ("cpu", 1, True)
     assert native["ran_on"] == "native" and native["agreement_db"] > 90
     assert native["speed"] == cpu["seconds"] / native["seconds"]
-    assert "Softmax" in [timing["operator"] for timing in native["profile"]]
+    assert "LogSoftmax" in [timing["operator"] for timing in native["profile"]]
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert [event["args"]["name"] for event in events if event["ph"] == "M"][:2] == ["cpu", "native"]
     assert "the slowest" in metol("bench mixed.onnx -i x.npy --rounds 1 --profile --provider cpu").stdout

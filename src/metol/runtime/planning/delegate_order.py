@@ -25,6 +25,8 @@ _HEAVY_OPERATORS = _CONVOLUTIONS | {
     *("MatMul", "Gemm", "Einsum", "Attention", "LSTM", "GRU", "RNN"),
     *("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"),
 }
+_LEAST_WEIGHTS = 1 << 17
+_MOST_OPEN_INPUTS = 6
 
 
 class DelegateOrder:
@@ -55,9 +57,10 @@ class DelegateOrder:
         # A plan for each shape costs more than it gains on sequences, whose length differs from run to run.
         has_few_shapes = is_static or all(None not in (dimensions(each) or ())[1:] for each in model.graph.inputs)
         has_work = (self.is_quantised and has_few_shapes) or any(map(_convolves_images, model.graph))
+        has_work = has_work or _multiplies_matrices(model.graph)
         self._wants_native = provider == "native" or (provider != "cpu" and has_work)
         if provider != "cpu" and not self._wants_native:
-            self.notes.append("native finds no convolution")
+            self.notes.append("native finds no convolution or large matrix product")
 
     @property
     def starts_with_native(self) -> bool:
@@ -144,8 +147,7 @@ class DelegateOrder:
     def _native(self, fuse: bool) -> Candidate | None:
         if not self._wants_native:
             return None
-        from metol.runtime.delegates.native.cost import is_worthwhile
-        from metol.runtime.delegates.native.delegate import NativeDelegate
+        from metol.runtime.delegates.native.engines import NativeDelegate
         from metol.runtime.providers.native import native_fault, native_target
 
         # Finding out loads LLVM, which `auto` puts off until a partition is worth compiling.
@@ -153,10 +155,8 @@ class DelegateOrder:
             self._wants_native = False
             self.notes.append(f"native does not start: {native_fault()}")
             return None
-        native = NativeDelegate(self._context._pool, fuse, self._tuning.precision)
-        if self._provider == "native":
-            return Candidate(native, lambda nodes, whole: whole or _has(nodes, _CONVOLUTIONS) or is_worthwhile(nodes))
-        return Candidate(native, lambda nodes, whole: is_worthwhile(nodes))
+        native = NativeDelegate(self._context._pool, fuse, self._tuning.precision, self._provider == "native")
+        return Candidate(native, native.is_worthwhile)
 
     def _quantised(self) -> Candidate:
         from metol.runtime.delegates.quantised.delegate import QuantisedDelegate, is_worthwhile, products_in
@@ -185,6 +185,15 @@ def _has(nodes: Sequence[ir.Node], operators: frozenset[str]) -> bool:
 def _convolves_images(node: ir.Node) -> bool:
     weights = node.inputs[1] if node.op_type in _CONVOLUTIONS and len(node.inputs) > 1 else None
     return weights is not None and (weights.shape is None or len(weights.shape) == 4)
+
+
+def _multiplies_matrices(graph: ir.Graph) -> bool:
+    """A decoder is left out: its many caches grow at each call, so no plan would be used twice."""
+    if sum(None in (dimensions(value) or ()) for value in graph.inputs) > _MOST_OPEN_INPUTS:
+        return False
+    factors = (node.inputs[1] for node in graph if node.op_type in ("MatMul", "Gemm", "Conv") and len(node.inputs) > 1)
+    weights = (value.const_value for value in factors if value is not None and value.dtype == ir.DataType.FLOAT)
+    return sum(each.size for each in weights if each is not None) >= _LEAST_WEIGHTS
 
 
 def _has_heavy_work(nodes: Sequence[ir.Node], is_whole: bool) -> bool:

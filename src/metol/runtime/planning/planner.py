@@ -28,6 +28,7 @@ from metol.runtime.metadata import describe_model
 from metol.runtime.model_file import ModelFile
 from metol.runtime.planning.base_planner import BasePlanner
 from metol.runtime.planning.image_plan import ImagePlan, make_image_plan
+from metol.runtime.planning.patience import Patience
 from metol.runtime.planning.plan import Plan, Shapes, make_partition
 from metol.runtime.providers.choice import choose_accelerator
 
@@ -72,6 +73,8 @@ class Planner(BasePlanner):
         # Saves a tiny model's run the lock and the cache's bookkeeping.
         self._latest: tuple[tuple[Shapes, bool, int], weakref.ref[Plan]] | None = None
         self._dropped = 0
+        self._patience: Patience | None = None
+        self._unplanned: Plan | None = None
         self._defaults: Defaults | None = None
         self._pruned = LRUCache[frozenset[str], Planner | None](_MAX_PRUNED)
         if isinstance(source, ModelFile) and source.whole_images:
@@ -96,7 +99,9 @@ class Planner(BasePlanner):
             self._forget()
         key, latest = (shapes, per_node, self._dropped), self._latest
         plan = latest[1]() if latest and latest[0] == key else None
-        if plan is None:
+        if plan is None and not per_node and self._must_wait(shapes):
+            plan = self._unplanned or self._unplanned_plan()
+        elif plan is None:
             plan = (not per_node and self._universal) or self._cached_plan(shapes, per_node)
             self._latest = key, weakref.ref(plan)
         self.latest = plan
@@ -198,6 +203,8 @@ class Planner(BasePlanner):
             self._boundary = boundary_of(self._model)
             self.half = tensors.HalfBoundary(self.inputs, self.outputs, self._model.graph.inputs)
             self.first_provider, self._accelerators = order.first_name, order.accelerators
+            if self._provider == "auto" and order.starts_with_native and not (is_static or self.image):
+                self._patience = Patience(MAX_PLANS)
             self.latest = self._universal_plan() or (self.plan(shapes) if is_static else None)
 
     @contextmanager
@@ -206,6 +213,17 @@ class Planner(BasePlanner):
             yield
         except (RunError, ModelError) as error:
             raise ModelError(f"{self._name}: {error}") from error
+
+    def _must_wait(self, shapes: Shapes) -> bool:
+        if (patience := self._patience) is None:
+            return False
+        patience.note_call(shapes)
+        return self._look_up((shapes, False)) is None and not patience.grants(shapes)
+
+    def _unplanned_plan(self) -> Plan:
+        with self._planning_lock:
+            self._unplanned = self._whole_plan(self._order.whole_cpu, ["native waits for these shapes to recur"])
+            return self._unplanned
 
     def _cached_plan(self, shapes: Shapes, per_node: bool) -> Plan:
         key = (shapes, per_node)
@@ -255,6 +273,7 @@ class Planner(BasePlanner):
     def _make(self, shapes: Shapes, per_node: bool) -> Plan:
         from metol.graph.passes.specialise import specialise
         from metol.graph.quantised.sharing import unshare_dequantising
+        from metol.runtime.delegates.native.runner import NativeRunner
         from metol.runtime.planning.assignment import Assignment
 
         known = {name: shape for name, shape in zip(self._boundary[0], shapes, strict=True) if shape is not None}
@@ -278,6 +297,8 @@ class Planner(BasePlanner):
                 raise
             # ONNX Runtime checks more of a graph whose shapes it knows, and so can refuse a part but run the whole.
             return self._whole_plan(self._order.whole_cpu, [f"the graph cannot be cut: {error}"])
+        if any(isinstance(compiled.runner, NativeRunner) for compiled in partitions):
+            self._patience = None  # Photos that stream repay a plan in one run.
         return Plan(*self._boundary, partitions)
 
     def _whole_plan(self, candidate: Candidate, reasons: Sequence[str]) -> Plan:

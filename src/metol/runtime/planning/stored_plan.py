@@ -14,6 +14,7 @@ from metol.cpu.target import Target
 from metol.errors import NotSupported
 from metol.runtime.context import Context, Runner
 from metol.runtime.delegates.native.runner import NativeRunner
+from metol.runtime.delegates.native.tensor_runner import TensorRunner
 from metol.runtime.delegates.onnxruntime import OnnxRuntimeDelegate
 from metol.runtime.hints import ProviderHints
 from metol.runtime.metadata import ModelDescription
@@ -24,6 +25,7 @@ from metol.runtime.providers.table import CPU
 from metol.runtime.tensors import HalfBoundary, Infos
 
 _LARGE_BYTES = 4096
+_NATIVE = (NativeRunner, TensorRunner)
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class _Pickler(pickle.Pickler):
     def __init__(self, plan: Plan, file: io.BytesIO, is_small: Callable[[pickle.PickleBuffer], bool]) -> None:
         super().__init__(file, protocol=5, buffer_callback=is_small)
         runners = enumerate(compiled.runner for compiled in plan.partitions)
-        self._direct = {id(each._direct): index for index, each in runners if isinstance(each, NativeRunner)}
+        self._direct = {id(each._direct): index for index, each in runners if isinstance(each, _NATIVE)}
 
     def persistent_id(self, value: object) -> tuple[str, Any] | None:
         if isinstance(value, ThreadPool):

@@ -20,7 +20,7 @@ from metol.runtime.delegates.native.runner import NativeRunner
 from metol.runtime.providers.native import native_fault, native_target
 
 
-class NativeDelegate(Delegate):
+class StreamingDelegate(Delegate):
     name = "native"
 
     def __init__(self, pool: ThreadPool, fuse: bool, precision: str) -> None:

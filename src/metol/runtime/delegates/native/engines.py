@@ -9,7 +9,7 @@ from metol.cpu.pool import ThreadPool
 from metol.graph.values import static_shape
 from metol.runtime.context import Delegate, Runner
 from metol.runtime.delegates.native import cost, tensor_cost
-from metol.runtime.delegates.native.delegate import NativeDelegate as StreamingDelegate
+from metol.runtime.delegates.native.delegate import StreamingDelegate
 from metol.runtime.delegates.native.tensor_delegate import TensorDelegate
 
 # On smaller images, the weights' traffic decides.
@@ -51,7 +51,7 @@ def _streams_better(graph: ir.Graph, streamed: Sequence[ir.Node], whole: Sequenc
     images = [static_shape(value) or () for value in _results(streamed)]
     if any(math.prod(shape[1:]) > _MOST_WHOLE_VALUES for shape in images):
         return 2 * tensor_cost.products_in(streamed) >= tensor_cost.products_in(whole)
-    if len(streamed) < len(graph):
+    if len(streamed) < len(whole):
         return False
     is_photo = min(map(_image_pixels, graph.outputs)) >= _LEAST_STREAMED_PIXELS
     return (is_photo and cost.is_worthwhile(streamed)) or not tensor_cost.is_worthwhile(whole)

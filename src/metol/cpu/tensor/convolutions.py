@@ -10,14 +10,14 @@ from metol.cpu.tensor.formula import Formula, Operand
 from metol.cpu.tensor.kernels.multiplying import block_shape
 from metol.cpu.tensor.kernels.window import Windows
 from metol.cpu.tensor.kernels.winograd import Winograd, Winograd16
-from metol.cpu.tensor.layout import ZEROS, Layout, Runs, grid
+from metol.cpu.tensor.layout import ZEROS, Layout, Runs, check_table, grid
 from metol.cpu.tensor.products import LEAST_RUN, add_grouped_product, add_product, packed, takes_sixteen_bits
 from metol.cpu.tensor.step import Step, Table, Work
 from metol.program.operations import Convolution, Indices, Pool, Window
 from metol.program.tensor.operations import Dimensions
 
 # Wider windows than this, as pooling may have, are read one result at a time.
-_MOST_UNROLLED_COLUMNS, _MOST_UNROLLED_TAPS = 16, 49
+_MOST_UNROLLED_COLUMNS, _MOST_UNROLLED_TAPS = 32, 49
 _CACHED_BYTES = 1 << 20
 # In cycles for a vector, of one thread among two: weights come from main memory, and a plane is transformed.
 _FETCH_CYCLES, _TRANSFORM_CYCLES = 8, 4
@@ -76,6 +76,7 @@ def _group_by_group(builder: Builder, source: Tensor, operation: Convolution, sh
 
 def _gathered(pixels: Indices, rows: Indices, columns: Indices, repeats_edge: bool = False) -> Indices:
     """[item, y, x, ...] addresses at [block, tap] positions, as [item, y block, x block, y tap, x tap, ...]."""
+    check_table(len(pixels) * rows.size * columns.size * math.prod(pixels.shape[3:]))
     if repeats_edge:
         rows, columns = rows.clip(0, pixels.shape[1] - 1), columns.clip(0, pixels.shape[2] - 1)
     else:
@@ -109,7 +110,7 @@ def _runs_under_windows(builder: Builder, source: Tensor, window: Window, size: 
 
 def _windows(builder: Builder, pixels: Indices, window: Window, kind: str, results: Runs, formula: Formula) -> Step:
     """Adds the step, and returns it."""
-    (batch, height, width, _), channels = results.rows.shape, results.length
+    (_, height, width, _), channels = results.rows.shape, results.length
     target, taps, is_unrolled = builder.target, math.prod(window.size), window.size[1] <= _MOST_UNROLLED_COLUMNS
     wide = min(width, min(range(8, 3, -1), key=lambda count: -(-width // count) * (count + 1))) if is_unrolled else 1
     overlaps = window.strides[0] == window.dilations[0] == 1 < window.size[0]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from metol.errors import NotSupported
 from metol.program.operations import Indices
 from metol.program.tensor.operations import Dimensions
 
@@ -15,6 +16,7 @@ from metol.program.tensor.operations import Dimensions
 BUFFER_SHIFT = 40
 OFFSET_MASK = (1 << BUFFER_SHIFT) - 1
 ZEROS = 0
+_MOST_ADDRESSES = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,7 @@ class Runs:
     def broadcast(self, shape: Dimensions) -> Runs:
         """Its own axis must keep its size, unless the runs are single values."""
         counts = [size // self.length if axis == self.axis else size for axis, size in enumerate(shape)]
+        check_table(math.prod(counts))
         return replace(self, starts=np.broadcast_to(self.starts, counts))
 
     def taken(self, axis: int, indices: Indices) -> Runs:
@@ -130,8 +133,14 @@ def common_length(is_break: np.typing.NDArray[np.bool_]) -> int:
     return int(np.gcd.reduce(np.flatnonzero(is_break) + 1, initial=len(is_break) + 1))
 
 
+def check_table(addresses: int) -> None:
+    if addresses > _MOST_ADDRESSES:
+        raise NotSupported(f"a table of {addresses:,} addresses would take too much memory")
+
+
 def grid(shape: Sequence[int], strides: Sequence[int], start: int = 0) -> Indices:
     """The addresses of a strided array."""
+    check_table(math.prod(shape))
     addresses = np.array(start, np.int64)
     for size, stride in zip(shape, strides, strict=True):
         addresses = addresses[..., None] + np.arange(size) * stride
@@ -141,5 +150,6 @@ def grid(shape: Sequence[int], strides: Sequence[int], start: int = 0) -> Indice
 def _subdivided(starts: Indices, axis: int, old: int, new: int) -> Indices:
     if old == new:
         return starts
+    check_table(starts.size * old // new)
     offsets = np.arange(0, old, new).reshape(-1, *[1] * (starts.ndim - axis - 1))
     return (np.expand_dims(starts, axis + 1) + offsets).reshape(*starts.shape[:axis], -1, *starts.shape[axis + 1 :])

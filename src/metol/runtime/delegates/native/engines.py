@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from metol.cpu.pool import ThreadPool
+from metol.cpu.target import LINE_FLOATS
 from metol.graph.values import static_shape
 from metol.runtime.context import Delegate, Runner
 from metol.runtime.delegates.native import cost, tensor_cost
@@ -15,7 +16,7 @@ from metol.runtime.delegates.native.tensor_delegate import TensorDelegate
 # On smaller images, the weights' traffic decides.
 _LEAST_STREAMED_PIXELS = 128 * 128
 # An image of more values than this should not be held whole.
-_MOST_WHOLE_VALUES = 12 << 20
+_MOST_WHOLE_VALUES = 24 << 20
 
 
 class NativeDelegate(Delegate):
@@ -48,8 +49,8 @@ class NativeDelegate(Delegate):
 def _streams_better(graph: ir.Graph, streamed: Sequence[ir.Node], whole: Sequence[ir.Node]) -> bool:
     if len(streamed) > len(whole):
         return True
-    images = [static_shape(value) or () for value in _results(streamed)]
-    if any(math.prod(shape[1:]) > _MOST_WHOLE_VALUES for shape in images):
+    images = [shape for value in _results(streamed) if len(shape := static_shape(value) or ()) == 4]
+    if any(max(shape[1], LINE_FLOATS) * shape[2] * shape[3] > _MOST_WHOLE_VALUES for shape in images):
         return 2 * tensor_cost.products_in(streamed) >= tensor_cost.products_in(whole)
     if len(streamed) < len(whole):
         return False

@@ -12,11 +12,12 @@ from metol.cpu.tensor.executable import TensorExecutable
 from metol.graph.values import static_shape
 
 _PRODUCTS_PER_CYCLE = 32
-# Of the time of the products, through prefetching and Winograd's method.
-_PRODUCT_SAVING = 0.1
+# Of their time. On plain matrix products, both sides are near the processor's peak.
+_PRODUCT_SAVING, _CONVOLUTION_SAVING = 0.03, 0.15
 # What ONNX Runtime spends on each value that a node gives, and on the node itself.
 _COST_OF_A_VALUE, _COST_OF_A_NODE = 0.2, 2000
-_COST_OF_A_BOUNDARY_VALUE = 1.0
+_THEIR_OVERHEAD = 1.1
+_COST_OF_A_BOUNDARY_VALUE = 1.5
 _COST_OF_A_PARTITION = 200_000
 _FREE = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"})
 
@@ -33,15 +34,15 @@ def is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
     leaving = {
         value for node in nodes for value in node.outputs if value.is_graph_output() or set(value.consumers()) - inside
     }
-    products = products_in(nodes)
-    saved = _PRODUCT_SAVING * products / _PRODUCTS_PER_CYCLE + _other_cycles(nodes) / 2
+    products = sum(_products(node) * _saving(node) for node in nodes)
+    saved = products / _PRODUCTS_PER_CYCLE + _other_cycles(nodes) / 2
     copied = _COST_OF_A_BOUNDARY_VALUE * sum(map(_size, entering | leaving))
     return products > 0 and saved > copied + _COST_OF_A_PARTITION
 
 
 def is_slower(executable: TensorExecutable, nodes: Sequence[ir.Node]) -> bool:
     """From its steps, which show what is lost on rows that are too short for the vectors, and on copies."""
-    theirs = products_in(nodes) / (2 * executable.target.lanes) / (1 - _PRODUCT_SAVING)
+    theirs = products_in(nodes) / (2 * executable.target.lanes) * _THEIR_OVERHEAD
     theirs += 4 * _other_cycles(nodes) * 16 / executable.target.lanes
     return sum(step.work.cycles for step in executable.steps) > theirs
 
@@ -59,6 +60,10 @@ def _products(node: ir.Node) -> float:
     if node.op_type in ("MatMul", "Gemm"):
         return math.prod(result) * first[0 if node.attributes.get_int("transA", 0) else -1]
     return math.prod(result if node.op_type == "Conv" else first) * math.prod(second[1:])
+
+
+def _saving(node: ir.Node) -> float:
+    return _PRODUCT_SAVING if node.op_type in ("MatMul", "Gemm") else _CONVOLUTION_SAVING
 
 
 def _other_cycles(nodes: Sequence[ir.Node]) -> float:

@@ -39,7 +39,7 @@ class TensorRunner:
             raise RunError(f"native kernels were compiled for {self._expected}, but got {given}")
         try:
             outputs = self.engine.run(inputs, current_token.get())
-            if self._direct and has_non_finite(list(outputs)):
+            if self._direct and has_non_finite([*inputs, *outputs]):
                 return self._direct()(inputs)
         except (MemoryError, NotSupported) as error:
             raise RunError(f"there is not enough memory: {error}") from error

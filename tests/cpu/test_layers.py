@@ -134,11 +134,12 @@ def test_layer_agrees_with_onnxruntime(name):
 
 
 @pytest.mark.parametrize("name", LOOK_ALIKES)
-def test_look_alike_is_left_to_onnxruntime(name):
+def test_look_alike_is_not_streamed(name):
     model, feeds = build(lambda net, x: LOOK_ALIKES[name](net, net.conv(x, 20, 20)), SHAPE)
     with pytest.raises(NotSupported):
         compile_program(model, feeds)
-    assert assert_session_agrees(model, feeds) == ["native", "cpu"]
+    is_foreign = name in ("padding with ones", "a resize too slight to change the size")
+    assert assert_session_agrees(model, feeds) == ["native", "cpu"][: 1 + is_foreign]
 
 
 @every_target

@@ -35,9 +35,9 @@ def test_deep_plain_network():
 @pytest.mark.parametrize(
     "name", ["NIND U-Net", "UtNet2", "RealPLKSR", "RRDB", "Compact", "SPAN", "RLFN", "NAFNet", "PMRID"]
 )
-def test_pytorch_export_runs_natively_from_end_to_end(name):
+def test_pytorch_export_streams_from_end_to_end(name):
     pytest.importorskip("torch", reason="needs PyTorch")
     from benchmarks import torch_networks
 
     _, tile, model = torch_networks.build(name, side=32)
-    assert assert_session_agrees(model, {"input": tile.numpy()}) == ["native"]
+    assert_agrees(model, {"input": tile.numpy()}, decibels=90)

@@ -474,7 +474,7 @@ def test_shapes_that_end_on_onnxruntime_are_planned_once(planned):
 def test_auto_plans_a_sequence_length_only_once_it_recurs(planned):
     net = Network()
     tokens = net.input("input", [1, "length", 256])
-    for _ in range(8):
+    for _ in range(24):
         tokens = net.node("Relu", net.node("MatMul", tokens, net.weights((256, 256), 256)))
     model = net.finish(tokens, rank=3)
 

@@ -34,7 +34,7 @@ def denoise():
     paths = sorted((IMAGES / "cc15").glob("*_real.png"))
     pairs = [(read(path), read(path.with_name(path.name.replace("_real", "_mean")))) for path in paths]
     yield Score("CC15, noisy", np.mean([psnr(noisy, clean, 255) for noisy, clean in pairs]))
-    yield Score("CC15, denoised", np.mean([psnr(metol.denoise(noisy), clean, 255) for noisy, clean in pairs]), 37.6)
+    yield Score("CC15, denoised", np.mean([psnr(metol.denoise(noisy), clean, 255) for noisy, clean in pairs]), 38)
     foliage = read(IMAGES / "camera/DSCN0010.jpg")
     yield Score("Clean, sharpened foliage against itself", psnr(metol.denoise(foliage), foliage, 255), 38)
 

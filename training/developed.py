@@ -13,10 +13,13 @@ from training.scenes import Scenes, log_uniform, night, stars
 
 SIDE = 128
 PARTS = 3
-KIND_SHARES = {"camera": 0.58, "white": 0.29, "grain": 0.11, "clean": 0.02}
+KIND_SHARES = {"camera": 0.54, "white": 0.34, "grain": 0.1, "clean": 0.02}
 SHARP_SHARES = {"camera": 0.1, "white": 0.92, "grain": 0.65, "clean": 0.8}
 JPEG_SHARES = {"camera": 0.6, "white": 0.05, "grain": 0.25}
 STARRY_SHARE = 0.04
+# How roughly each kind of noise is measured, and how low. Real cameras leave more noise than their flat places show.
+ROUGHNESS = {"camera": 1, "white": 0.35, "grain": 1, "clean": 1}
+CAMERA_READING = 0.76
 # Four equally likely values with the mean and variance of a standard normal.
 NORMAL_POINTS = torch.tensor([-1.37, -0.35, 0.35, 1.37])[:, None, None, None]
 
@@ -188,8 +191,8 @@ def soft_scene(scenes: Scenes, zoom: float) -> torch.Tensor:
 
 def one_part(
     scenes: Scenes, camera: np.random.Generator, shares: dict[str, float], sharp_shares: dict[str, float]
-) -> tuple[Pair, float]:
-    """Return a part of a noisy photo as it is saved, and how roughly such noise is measured.
+) -> tuple[Pair, str]:
+    """Return a part of a noisy photo as it is saved, and its kind of noise.
 
     `camera` draws all that the parts of one photo share.
     """
@@ -205,14 +208,14 @@ def one_part(
         photo = starry(photo, scenes.random)
     if kind == "clean":
         photo = optics.quantise(optics.luma(photo).expand(3, -1, -1) if camera.random() < 0.08 else photo)
-        return Pair(photo, photo), 1
+        return Pair(photo, photo), kind
     add_noise = {"camera": through_camera, "white": with_white_noise, "grain": with_grain}[kind]
     noisy, clean = (optics.stretch(planes, digital_zoom) for planes in add_noise(photo, camera)[:2])
     if camera.random() < 0.03:
         noisy, clean = (planes[1].expand(3, -1, -1) for planes in (noisy, clean))
     if camera.random() < JPEG_SHARES[kind]:
-        return Pair(optics.compress(noisy, camera), clean), 1
-    return Pair(optics.quantise(noisy), clean), 0.35 if kind == "white" else 1
+        return Pair(optics.compress(noisy, camera), clean), kind
+    return Pair(optics.quantise(noisy), clean), kind
 
 
 def simulate(scenes: Scenes) -> Iterator[Pair]:
@@ -220,9 +223,10 @@ def simulate(scenes: Scenes) -> Iterator[Pair]:
     while True:
         seed = scenes.random.integers(2**63)
         cameras = (np.random.default_rng(seed) for _ in range(PARTS))
-        parts, roughness = zip(
+        parts, (kind, *_) = zip(
             *(one_part(scenes, camera, KIND_SHARES, SHARP_SHARES) for camera in cameras), strict=True
         )
-        noise = misjudged(true_noise(parts), roughness[0], scenes.random)
+        truth = true_noise(parts).scaled(CAMERA_READING if kind == "camera" else 1)
+        noise = misjudged(truth, ROUGHNESS[kind], scenes.random)
         for part in parts:
             yield part._replace(noise=torch.from_numpy(noise.planes(as_rows(part.source))).permute(2, 0, 1))

@@ -106,16 +106,19 @@ def to_onnx(network: nn.Module, channels: tuple[int, ...]) -> onnx.ModelProto:
 def load_matching(network: nn.Module, path: Path) -> None:
     """Copy in each trained weight of an exported file that fits the one of that name in `network`.
 
-    A weight fits if it is no larger. Channels that it lacks start at zero, so they change nothing.
+    A weight fits if it is no larger. Its outputs give no weight to the inputs that it lacks, so a wider network starts
+    with the same results. Outputs that it lacks keep their fresh weights, without which they could never learn.
     """
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
     fitting = [
-        (weight, torch.tensor(stored[name]))
+        (name, weight, torch.tensor(stored[name]))
         for name, weight in network.named_parameters()
         if weight.requires_grad and name in stored and np.less_equal(stored[name].shape, weight.shape).all()
     ]
     if not fitting:
         raise ValueError(f"{path} shares no weight with {type(network).__name__}")
     with torch.no_grad():
-        for weight, known in fitting:
-            weight.zero_()[tuple(map(slice, known.shape))] = known
+        for name, weight, known in fitting:
+            is_transposed = isinstance(network.get_submodule(name.rpartition(".")[0]), nn.ConvTranspose2d)
+            axis = 1 if is_transposed else 0
+            weight.narrow(axis, 0, known.shape[axis]).zero_()[tuple(map(slice, known.shape))] = known

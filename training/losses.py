@@ -19,7 +19,7 @@ def denoise_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
     """Weigh weak and strong noise alike, and charge extra for leaving a photo worse than it came."""
     before, after = mean_square(batch.source - batch.target), mean_square(output - batch.target)
     # The floor stops flat and clean crops from dominating.
-    floor = 0.07 * before + (1.2 / 255) ** 2
+    floor = 0.03 * before + (1 / 255) ** 2
     harm = (after - before).relu() / (8 / 255) ** 2
     return ((after + floor).log() + harm).mean()
 
@@ -41,7 +41,7 @@ def raw_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
 def upscale_loss(output: torch.Tensor, batch: Pair) -> torch.Tensor:
     """Count brightness for more than colour, as the eye does."""
     error = output - batch.target
-    return (mean_square(luma(error)) + 0.25 * mean_square(error) + 1e-4).log().mean()
+    return (mean_square(luma(error)) + 0.5 * mean_square(error) + 1e-4).log().mean()
 
 
 def flat_loss(network: torch.nn.Module, batch: Pair, seed: int) -> torch.Tensor:

@@ -82,11 +82,11 @@ def has_bfloat16() -> bool:
 class Correction(nn.Module):
     """A body between a first and a last convolution. Untrained, it returns zero."""
 
-    def __init__(self, inputs: int, outputs: int, body: nn.Module) -> None:
+    def __init__(self, inputs: int, outputs: int, body: nn.Module, width: int = WIDTH) -> None:
         super().__init__()
-        self.head = nn.Conv2d(inputs, WIDTH, 3, padding=1)
+        self.head = nn.Conv2d(inputs, width, 3, padding=1)
         self.body = body
-        self.tail = zeroed(nn.Conv2d(WIDTH, outputs, 3, padding=1, bias=False))
+        self.tail = zeroed(nn.Conv2d(width, outputs, 3, padding=1, bias=False))
 
     def forward(self, planes: torch.Tensor) -> torch.Tensor:
         # The two factors bring faint noise near the size at which fresh weights learn fastest.
@@ -105,9 +105,9 @@ class Correction(nn.Module):
 class GatedCorrection(Correction):
     """A correction that the network can shut off, as it must where detail is far stronger than the noise."""
 
-    def __init__(self, inputs: int, outputs: int, body: nn.Module) -> None:
-        super().__init__(inputs, outputs, body)
-        self.gate = zeroed(nn.Conv2d(WIDTH, outputs, 1))
+    def __init__(self, inputs: int, outputs: int, body: nn.Module, width: int = WIDTH) -> None:
+        super().__init__(inputs, outputs, body, width)
+        self.gate = zeroed(nn.Conv2d(width, outputs, 1))
 
     def finish(self, features: torch.Tensor) -> torch.Tensor:
         return self.tail(features) * (self.gate(features).sigmoid() * 2)
@@ -133,7 +133,7 @@ class RgbDenoiser(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.gather = nn.AvgPool2d(2)
-        self.correction = GatedCorrection(12 + BANDS, 12, UNet((WIDTH, 64, 96), depth=3))
+        self.correction = GatedCorrection(12 + BANDS, 12, UNet((48, 80, 96), depth=3), width=48)
         self.total = fixed_mixer(torch.full((1, BANDS), 1 / BANDS / FAINTEST_LEVEL))
 
     def forward(self, photo: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:

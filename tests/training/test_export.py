@@ -47,6 +47,18 @@ def test_weights_of_another_model_load_where_they_fit(tmp_path):
         load_matching(networks.Block(8), tmp_path / "x2.onnx")
 
 
+def test_a_wider_network_starts_with_the_same_results_and_its_new_channels_learn(tmp_path):
+    donor, heir = with_random_weights(RECIPES["bayer"]), networks.BayerDenoiser()
+    heir.correction = networks.GatedCorrection(4, 4, networks.UNet((48, 64, 96), depth=2), width=48)
+    onnx.save(to_onnx(donor, (4, 1)), tmp_path / "narrow.onnx")
+    load_matching(heir, tmp_path / "narrow.onnx")
+    inputs = torch.randn(1, 4, 32, 32), torch.zeros(1, 1, 32, 32)
+    result = heir.eval()(*inputs)
+    torch.testing.assert_close(result, donor(*inputs), atol=1e-4, rtol=0)
+    result.square().sum().backward()
+    assert heir.correction.tail.weight.grad[:, 32:].all()
+
+
 def test_raw_network_holds_each_colours_mean_whatever_its_bias():
     network = with_random_weights(RECIPES["bayer"])
     torch.nn.init.constant_(network.correction.tail.weight, 0.003)

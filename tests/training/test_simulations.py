@@ -30,7 +30,9 @@ def test_source_and_target_show_the_same_scene(name, photos):
 
 
 @pytest.mark.parametrize("name", ["rgb", "bayer", "xtrans", "linear"])
-def test_a_denoiser_is_told_the_noise_that_its_source_has(name, photos):
+def test_a_denoiser_is_told_the_noise_that_its_source_has(name, photos, monkeypatch):
+    # The recipe lowers a camera's levels on purpose.
+    monkeypatch.setattr("training.developed.CAMERA_READING", 1)
     torch.manual_seed(0)
     ratios = []
     for source, target, _, noise in islice(RECIPES[name].simulate(Scenes([photos], np.random.default_rng(0))), 24):

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick lint
+.PHONY: demo test quick lint ports
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/noisy_sample.py demo/sample.jpg
@@ -22,6 +22,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+ports: $(VENV)/.dev
+	VENV=$(VENV) .ci/ports/run
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Metol needs Python 3.11 or later: try make PYTHON=python3.12")'

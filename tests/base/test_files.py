@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -66,6 +67,13 @@ def test_the_bytes_are_flushed_before_the_name_is_given(monkeypatch):
     with atomic_write(Path("result")) as partial:
         partial.write_text("whole")
     assert seen == [(5, False)]
+
+
+def test_a_read_only_target_leaves_no_temporary_file():
+    Path("result").touch(0o444)
+    with suppress(PermissionError), atomic_write(Path("result")) as partial:  # Windows refuses to replace it.
+        partial.write_text("new")
+    assert {path.name for path in Path().iterdir()} == {"result", "source"}
 
 
 @posix

@@ -8,8 +8,12 @@ from pathlib import Path
 import pytest
 
 from metol.base.files import user_path
+from metol.batch.run import denoise_files
 from metol.cli.app import expanded
-from tests.batch.shoots import write_photo
+from metol.imaging.metadata.extraction import read_summary
+from tests.batch.shoots import halving_model, write_photo
+from tests.imaging.raw.files import exposed, patches, write_source
+from tests.tasks.denoise.raw.models import write_package
 
 
 def metol(folder, *arguments):
@@ -24,6 +28,18 @@ def test_names_outside_the_code_page_reach_a_pipe(tmp_path, home):
     done = metol(tmp_path, "config")
     assert done.returncode == 0 and "写真" in done.stdout, done.stderr
     assert "metol: Łódź.png: " in metol(tmp_path, "denoise", "Łódź.png").stderr
+
+
+def test_every_library_opens_such_names(tmp_path, monkeypatch):
+    folder = tmp_path / "Łódź 写真"
+    monkeypatch.setenv("METOL_HOME", str(folder / "home"))
+    photo = write_photo(folder / "写真.jpg", iso=6400, rating=3)
+    raw = write_source(folder / "Łódź.dng", exposed(patches(48, 72)))
+    for source, model in [(photo, halving_model(folder)), (raw, write_package(folder / "raw model"))]:
+        (outcome,) = denoise_files(source, model=model, provider="cpu").outcomes
+        assert (outcome.status, outcome.warnings) == ("done", ()), outcome
+        summary = read_summary(outcome.target)
+        assert (summary.iso, summary.rating) == (6400, 3 if source == photo else None)
 
 
 def test_a_name_is_not_taken_for_a_pattern(tmp_path):

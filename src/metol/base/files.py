@@ -96,6 +96,8 @@ def atomic_write(
         rename(partial, target)
     finally:
         with suppress(OSError):
+            if sys.platform == "win32":
+                partial.chmod(stat.S_IWRITE)  # With the mode of a read-only target, it could not be removed.
             partial.unlink()
 
 

@@ -1,5 +1,6 @@
 """Prints results to standard output and all else to standard error, with control characters escaped."""
 
+import errno
 import io
 import json
 import logging
@@ -21,17 +22,26 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def _echo(line: str | bytes) -> None:
+    try:
+        click.echo(line)
+    except OSError as error:
+        if sys.platform == "win32" and error.errno == errno.EINVAL:  # Its word for a pipe that nobody reads.
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from None
+        raise
+
+
 def echo_line(text: str = "") -> None:
-    click.echo(printable(text).rstrip())
+    _echo(printable(text).rstrip())
 
 
 def echo_path(path: object) -> None:
     """For the next program in a pipe, a path keeps its very bytes."""
-    click.echo(printable(str(path)) if sys.stdout and sys.stdout.isatty() else os.fsencode(str(path)))
+    _echo(printable(str(path)) if sys.stdout and sys.stdout.isatty() else os.fsencode(str(path)))
 
 
 def echo_json(report: Mapping[str, object]) -> None:
-    click.echo(json.dumps({"version": _REPORT_VERSION, **report}, indent=2, allow_nan=False))
+    _echo(json.dumps({"version": _REPORT_VERSION, **report}, indent=2, allow_nan=False))
 
 
 def echo_columns(rows: Sequence[Sequence[str]], *, right: Collection[int] = (), indent: str = "") -> None:

@@ -1,5 +1,5 @@
 import itertools
-import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,18 +7,67 @@ from pathlib import Path
 
 import pytest
 
+from metol import ModelError
 from metol.store.install import own_folder
-from tests.store.calls import install_model
+from tests.store.calls import install_model, remove_model, resolve_model
 from tests.store.samples import files, read_folder, saved, zipped
+
+VERSIONS = {"old": files(), "new": files(version="2.0")}
+WRITING_CALLS = {"mkdir", "open", "write", "writelines", "close", "fsync", "rename", "unlink", "rmdir"}
+
+
+def what_kills_would_leave(change, home):
+    """A copy of the home from before each writing call of the change, and from after the last."""
+    copies = []
+
+    def keep():
+        target = home.with_name(f"killed-{len(copies)}")
+        copies.append(shutil.copytree(home, target, ignore=shutil.ignore_patterns(".lock")))
+
+    sys.setprofile(lambda frame, event, call: event == "c_call" and call.__name__ in WRITING_CALLS and keep())
+    try:
+        change()
+    finally:
+        sys.setprofile(None)
+    keep()
+    return copies
+
+
+def what_is_found():
+    try:
+        found = read_folder(resolve_model("denoise-sample", "denoise").path)
+    except ModelError as error:
+        return "none" if "no such model" in str(error) else str(error)
+    return next((name for name, members in VERSIONS.items() if members == found), "mixed")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("mode", "after"), [("replace", "new"), ("remove", "none")])
-def test_a_kill_at_any_point_leaves_one_whole_model(tmp_path, mode, after):
-    command = [sys.executable, "-m", "tests.store.install.killing", tmp_path, mode]
-    findings = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[3]))
+@pytest.mark.parametrize("after", ["new", "none"])
+def test_a_kill_at_any_point_leaves_one_whole_model(tmp_path, home, monkeypatch, after):
+    old, new = (saved(tmp_path, zipped(members), f"{name}.dtmodel") for name, members in VERSIONS.items())
+    install_model(old)
+    change = (lambda: install_model(new)) if after == "new" else (lambda: remove_model("denoise-sample"))
+    findings = []
+    for left in what_kills_would_leave(change, home):
+        monkeypatch.setenv("METOL_HOME", str(left))
+        findings.append(what_is_found())
+        # The next change to any model clears up, and must not lose or revive this one.
+        with own_folder.staging_folder():
+            assert what_is_found() == findings[-1]
+        assert {path.name for path in (left / "models").iterdir()} <= {".lock", "denoise-sample"}
     assert len(findings) > 15
     assert [finding for finding, _ in itertools.groupby(findings)] == ["old", after]
+
+
+def test_a_killed_process_leaves_no_lock(tmp_path):
+    program = (
+        "from metol.store.install.own_folder import staging_folder\n"
+        "with staging_folder(): print('locked', flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline().strip() == b"locked"
+        holder.kill()
+    assert read_folder(install_model(saved(tmp_path, zipped(files()))).path) == files()
 
 
 def test_a_staged_folder_takes_the_place_of_the_old_one(home):

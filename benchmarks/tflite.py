@@ -18,7 +18,7 @@ FLOAT_MODELS = [
 ]
 QUANTISED_MODELS = ["pretrainedResnet_quant", "kws_ref_model", "mobilenet_v1_0.25_128_quant", "kws_ref_model_float32"]
 _SAMPLES = 8
-_RUNS_IN_A_ROW = 10
+_RUNS_IN_A_ROW = 20
 
 
 def sample_input(details, seed):
@@ -71,20 +71,22 @@ def measure(path, threads):
         for _ in range(_RUNS_IN_A_ROW):
             run(feeds[0])
 
-    loading = interleaved({name: partial(first_result, load) for name, load in loaders.items()}, rounds=3)
+    loading = interleaved({name: partial(first_result, load) for name, load in loaders.items()}, rounds=7)
     runners = {name: load(path, threads) for name, load in loaders.items()}
-    running = interleaved({name: partial(several_runs, run) for name, run in runners.items()}, rounds=9)
+    running = interleaved({name: partial(several_runs, run) for name, run in runners.items()}, rounds=25)
     times = [f"{1e3 * loading[name]:.1f}" for name in loaders] + [
-        f"{1e3 * running[name] / _RUNS_IN_A_ROW:.2f}" for name in loaders
+        f"{1e3 * running[name] / _RUNS_IN_A_ROW:.3f}" for name in loaders
     ]
-    return [path.stem, *times, f"{running['Metol'] / running['LiteRT']:.1f}×", agreement(path, runners, feeds)]
+    return [path.stem, *times, f"{running['Metol'] / running['LiteRT']:.2f}×", agreement(path, runners, feeds)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
     threads = parser.parse_args().threads
-    print("Times in ms. Loading includes the first run, and no imports. Agreement of quantised models is the largest")
+    print(
+        "Times in ms. Loads are warm, with the first run and no imports. Agreement of quantised models is the largest"
+    )
     print("difference: Metol to XNNPACK / Metol to LiteRT's reference kernels / XNNPACK to the reference kernels.\n")
     print("| Model | Load, Metol | Load, LiteRT | Run, Metol | Run, LiteRT | Run time ratio | Agreement |")
     print("|---" * 7 + "|")

@@ -283,6 +283,12 @@ def softmax(make, source):
     return make.quantised(make.node("Softmax", source, axis=make.pick(1, -1)), source.shape, 1 / 256)
 
 
+def layer_norm(make, source):
+    gain, bias = make.random.normal(size=(2, source.shape[-1])).astype(np.float32)
+    name = make.node("LayerNormalization", source, gain, bias, epsilon=float(source.scale) ** 2)
+    return make.quantised(name, source.shape, 0.03)
+
+
 def function(make, source):
     operator = make.pick(
         "Sigmoid", "Tanh", "HardSwish", "HardSigmoid", "LeakyRelu", "Gelu", "Elu", "Round", "Sign", "PRelu"
@@ -304,7 +310,7 @@ EXACT = (
     *(convolution, convolution, convolution, depthwise, depthwise, residual, arithmetic, movement, movement),
     *(dense, maximum_pool, concatenation, exact_reduction, transposed_convolution),
 )
-INEXACT = (average_pool, mean, resize, softmax, function, float_layer)
+INEXACT = (average_pool, mean, resize, softmax, layer_norm, function, float_layer)
 
 
 def random_graph(seed):

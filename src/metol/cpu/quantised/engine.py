@@ -18,7 +18,7 @@ from metol.cpu.quantised.signature import LINE_BYTES
 
 # A shorter run is over before another thread has woken.
 _CYCLES_FOR_THREADS = 800_000
-_CYCLES_PER_TASK = 4_000
+_CYCLES_PER_TASK = 60_000
 _TASKS_PER_SHARE = 4
 # A cancel is noticed between tasks, and Ctrl-C between calls.
 _LONGEST_TASK_CYCLES = 20_000_000
@@ -37,16 +37,16 @@ class QuantisedEngine:
         for index, buffer in enumerate(executable.buffers):
             if isinstance(buffer, np.ndarray):
                 executable.buffers[index] = aligned(buffer)
-        places = [buffer for buffer in executable.buffers if isinstance(buffer, Place)]
-        self.arena_bytes = max((place.offset + place.bytes for place in places), default=0)
-        self._idle = [_Workspace(executable, pool, self.arena_bytes)]
+        self._threads = pool.threads if sum(step.cycles for step in executable.steps) >= _CYCLES_FOR_THREADS else 1
+        self.arena_bytes = _arena_bytes(executable, self._threads)
+        self._idle = [_Workspace(executable, pool, self._threads)]
 
     def run(self, inputs: Arrays, token: CancelToken | None = None) -> list[NDArray[Any]]:
         """Raises ValueError unless the inputs have the types and shapes that it was made for."""
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = _Workspace(self.executable, self.pool, self.arena_bytes)
+            workspace = _Workspace(self.executable, self.pool, self._threads)
         try:
             return workspace.run(inputs, token)
         finally:
@@ -54,15 +54,15 @@ class QuantisedEngine:
 
     def profile(self, inputs: Arrays) -> list[float]:
         """Run, and return each step's seconds."""
-        return _Workspace(self.executable, self.pool, self.arena_bytes).profile(inputs)
+        return _Workspace(self.executable, self.pool, self._threads).profile(inputs)
 
 
 class _Workspace:
     """The memory of one run. Generated code holds raw addresses, so every array that it reads is kept alive here."""
 
-    def __init__(self, executable: QuantisedExecutable, pool: ThreadPool, arena_bytes: int) -> None:
+    def __init__(self, executable: QuantisedExecutable, pool: ThreadPool, threads: int) -> None:
         self._executable, self._pool = executable, pool
-        self._arrays = _allocate(executable, arena_bytes)
+        self._arrays = _allocate(executable, threads)
         addresses = np.array([0 if array is None else array.ctypes.data for array in self._arrays], np.int64)
         self._words = executable.words + addresses[executable.word_buffers]
         # For each input and output: its type and shape, its copy if it has one, and the words that point to it.
@@ -77,7 +77,6 @@ class _Workspace:
         self._live_words, self._plain_words = self._words.data, executable.words.tolist()
 
         cycles = np.array([step.cycles for step in executable.steps])
-        threads = pool.threads if cycles.sum() >= _CYCLES_FOR_THREADS else 1
         self._scratch = [0] * threads
         self._commands = commands = np.zeros((len(cycles), len(CommandWord)), np.int64)
         commands[:, CommandWord.KERNEL] = [step.kernel.address() for step in executable.steps]
@@ -139,15 +138,23 @@ class _Workspace:
             pass
 
 
-def _allocate(executable: QuantisedExecutable, arena_bytes: int) -> list[NDArray[Any] | None]:
+def _arena_bytes(executable: QuantisedExecutable, threads: int) -> int:
+    places = (buffer for buffer in executable.buffers if isinstance(buffer, Place))
+    return max((place.offsets[threads > 1] + place.bytes for place in places), default=0)
+
+
+def _allocate(executable: QuantisedExecutable, threads: int) -> list[NDArray[Any] | None]:
     """An array for each buffer, or None where each run brings its own."""
-    arena, arrays = aligned_zeros(-(-arena_bytes // 4)).view(np.uint8), list[NDArray[Any] | None]()
+    arena, arrays = (
+        aligned_zeros(-(-_arena_bytes(executable, threads) // 4)).view(np.uint8),
+        list[NDArray[Any] | None](),
+    )
     for buffer in executable.buffers:
         if isinstance(buffer, Boundary):
             copy = np.empty(buffer.shape, buffer.type)
             arrays.append(copy if copy.nbytes <= _MOST_COPIED_BYTES else None)
         else:
-            arrays.append(arena[buffer.offset : buffer.offset + buffer.bytes] if isinstance(buffer, Place) else buffer)
+            arrays.append(arena[buffer.offsets[threads > 1] :][: buffer.bytes] if isinstance(buffer, Place) else buffer)
     return arrays
 
 
@@ -158,7 +165,7 @@ def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]
 
 
 def _task_count(cycles: float, tiles: int, threads: int) -> int:
+    """Even a short step is shared, because each thread has its own rows of the step before in its cache."""
     shares = threads * SHARES_PER_THREAD
-    worthwhile = int(cycles / _CYCLES_PER_TASK) if threads > 1 else 1
-    even = min(worthwhile // shares, _TASKS_PER_SHARE) * shares or (threads if worthwhile >= threads else 1)
-    return min(tiles, max(even, int(cycles / _LONGEST_TASK_CYCLES)))
+    even = min(int(cycles / _CYCLES_PER_TASK) // shares, _TASKS_PER_SHARE) * shares if threads > 1 else 1
+    return min(tiles, max(even, threads, int(cycles / _LONGEST_TASK_CYCLES)))

@@ -24,9 +24,9 @@ class Boundary(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Of a tensor in the arena."""
+    """Of a tensor in the arena, which is laid out in one way for one thread and in another for several."""
 
-    offset: int
+    offsets: tuple[int, int]
     bytes: int
 
 

@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metol.cpu.quantised.executable import Boundary, Place, QuantisedExecutable, Step
-from metol.cpu.quantised.memory import Layout, arena_offsets, layouts_of
+from metol.cpu.quantised.memory import Layout, arena_offsets, layouts_of, shared_arena_offsets
 from metol.cpu.quantised.selection import Choice, Selector
 from metol.cpu.quantised.signature import StreamWord, Word
 from metol.cpu.target import Target
 from metol.program.quantised.fusion import fuse, without_dead_layers
-from metol.program.quantised.layers import QuantisedProgram
+from metol.program.quantised.layers import Layer, QuantisedProgram
 from metol.program.quantised.views import Tensor
 
 
 def lower(program: QuantisedProgram, target: Target, fuses: bool = True) -> QuantisedExecutable:
     program = without_dead_layers(program)
     layers = (fuse(program) if fuses else program).layers
-    linker = _Linker(program, layouts := layouts_of(layers, target), arena_offsets(layers, layouts))
+    linker = _Linker(program, layers, layouts := layouts_of(layers, target))
     steps = []
     for layer in layers:
         choice = Selector(layer, layouts, target).choose()
@@ -30,8 +30,9 @@ def lower(program: QuantisedProgram, target: Target, fuses: bool = True) -> Quan
 
 
 class _Linker:
-    def __init__(self, program: QuantisedProgram, layouts: dict[Tensor, Layout], offsets: dict[Tensor, int]) -> None:
-        self._layouts, self._offsets, boundary = layouts, offsets, [*program.inputs, *program.outputs]
+    def __init__(self, program: QuantisedProgram, layers: list[Layer], layouts: dict[Tensor, Layout]) -> None:
+        self._layouts, boundary = layouts, [*program.inputs, *program.outputs]
+        self._alone, self._shared = arena_offsets(layers, layouts), shared_arena_offsets(layers, layouts)
         self.buffers: list[Boundary | Place | NDArray[Any] | None] = [None]
         self.buffers += [Boundary(tensor.kind, tensor.shape) for tensor in boundary]
         self._numbers = {tensor: number for number, tensor in enumerate(boundary, 1)}
@@ -78,7 +79,7 @@ class _Linker:
     def _buffer(self, tensor: Tensor) -> int:
         if tensor not in self._numbers:
             if tensor.values is None:
-                self.buffers.append(Place(self._offsets[tensor], self._layouts[tensor].bytes))
+                self.buffers.append(Place((self._alone[tensor], self._shared[tensor]), self._layouts[tensor].bytes))
             else:
                 self._constant(tensor.values)
             self._numbers[tensor] = len(self.buffers) - 1

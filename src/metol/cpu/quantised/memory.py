@@ -1,7 +1,7 @@
 """Lays tensors out in memory: their borders, and their places in one arena."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,22 +71,40 @@ def _layout(tensor: Tensor, margins: NDArray[np.int64], target: Target) -> Layou
 
 
 def arena_offsets(layers: Sequence[Layer], layouts: dict[Tensor, Layout]) -> dict[Tensor, int]:
-    """Each tensor takes the lowest gap that fits, from its first writer until its last reader."""
-    last_use = {tensor: index for index, layer in enumerate(layers) for tensor in (layer.output.tensor, *layer.reads)}
+    """For one thread. Each tensor takes the lowest gap that fits, from its first writer until its last reader."""
     offsets: dict[Tensor, int] = {}
-    live: list[Tensor] = []
-    for index, layer in enumerate(layers):
-        tensor = layer.output.tensor
-        if tensor.is_external or tensor in offsets:
-            continue
-        live, start = sorted((each for each in live if last_use[each] >= index), key=offsets.__getitem__), 0
-        for other in live:
+    for tensor, live in _new_tensors(layers):
+        start = 0
+        for other in sorted(live, key=offsets.__getitem__):
             if start + layouts[tensor].bytes <= offsets[other]:
                 break
             start = offsets[other] + _whole_lines(layouts[other].bytes)
         offsets[tensor] = start
-        live.append(tensor)
     return offsets
+
+
+def shared_arena_offsets(layers: Sequence[Layer], layouts: dict[Tensor, Layout]) -> dict[Tensor, int]:
+    """For several threads. A tensor follows only one of its own size, so each thread writes lines that it has already."""
+    offsets, starts_by_size, end = dict[Tensor, int](), dict[int, list[int]](), 0
+    for tensor, live in _new_tensors(layers):
+        size, taken = _whole_lines(layouts[tensor].bytes), {offsets[other] for other in live}
+        starts = starts_by_size.setdefault(size, [])
+        if taken.issuperset(starts):
+            starts.append(end)
+            end += size
+        offsets[tensor] = next(start for start in starts if start not in taken)
+    return offsets
+
+
+def _new_tensors(layers: Sequence[Layer]) -> Iterator[tuple[Tensor, list[Tensor]]]:
+    """Each of the arena's tensors as it is first written, with the others that are then in use."""
+    last_use = {tensor: index for index, layer in enumerate(layers) for tensor in (layer.output.tensor, *layer.reads)}
+    live: list[Tensor] = []
+    for index, layer in enumerate(layers):
+        live, tensor = [each for each in live if last_use[each] >= index], layer.output.tensor
+        if not tensor.is_external and tensor not in live:
+            yield tensor, live
+            live.append(tensor)
 
 
 def _whole_lines(size: int) -> int:

@@ -61,20 +61,39 @@ def _reduce(reading: Reading, node: ir.Node) -> Formula:
     )
 
 
+def _stored(reading: Reading, term: Term, like: Formula) -> Formula:
+    return Formula(reading.store(Formula(term, like.shape)).term, like.shape)
+
+
 @reads("Softmax")
 def _softmax(reading: Reading, node: ir.Node) -> Formula:
-    logits, is_old = reading.settle(node.inputs[0]), ((node.graph and node.graph.opset_imports.get("", 0)) or 0) < 13
+    logits, is_old = reading.settle(node.inputs[0]), node.graph is None or node.graph.opset_imports.get("", 0) < 13
     require(logits.shape)
     axis = attribute(node, "axis", 1 if is_old else -1) % len(logits.shape)
     axes = range(axis, len(logits.shape)) if is_old else [axis]
     highest = reduced(reading, logits, axes, "max").broadcast(logits.shape)
-    powers = Formula(terms.apply("exp_of_negative", terms.apply("sub", logits.term, highest.term)), logits.shape)
-    powers = Formula(reading.store(powers).term, logits.shape)
+    powers = _stored(reading, terms.apply("exp_of_negative", terms.apply("sub", logits.term, highest.term)), logits)
     total = reduced(reading, powers, axes, "add")
-    share = reading.store(Formula(terms.apply("div", 1.0, total.term), total.shape))
-    return Formula(
-        terms.apply("mul", powers.term, Formula(share.term, total.shape).broadcast(logits.shape).term), logits.shape
+    share = _stored(reading, terms.apply("div", 1.0, total.term), total).broadcast(logits.shape)
+    return Formula(terms.apply("mul", powers.term, share.term), logits.shape)
+
+
+@reads("LayerNormalization")
+def _layer_norm(reading: Reading, node: ir.Node) -> Formula:
+    data = reading.settle(node.inputs[0])
+    require(len(node.outputs) == 1 and data.shape)
+    axes = range(attribute(node, "axis", -1) % len(data.shape), len(data.shape))
+    count = math.prod(data.shape[axes.start :])
+    mean = reduced(reading, data, axes, "add", count)
+    centred = terms.apply("sub", data.term, _stored(reading, mean.term, mean).broadcast(data.shape).term)
+    variance = reduced(reading, Formula(terms.apply("mul", centred, centred), data.shape), axes, "add", count)
+    spread = terms.apply("sqrt", terms.apply("add", variance.term, attribute(node, "epsilon", 1e-5)))
+    term = terms.apply(
+        "mul", centred, _stored(reading, terms.apply("div", 1.0, spread), mean).broadcast(data.shape).term
     )
+    for function, value in zip(("mul", "add"), node.inputs[1:], strict=False):
+        term = terms.apply(function, term, reading.formula(value).broadcast(data.shape).term) if value else term
+    return Formula(term, data.shape)
 
 
 @reads("MaxPool", "AveragePool")

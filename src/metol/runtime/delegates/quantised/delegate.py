@@ -17,6 +17,7 @@ from metol.runtime.providers.native import native_fault, native_target
 # In the time that ONNX Runtime takes for one product.
 _COST_OF_A_PARTITION = 2e7
 _COST_OF_A_BOUNDARY_VALUE = 200
+_SAVING_ON_A_CONVOLUTION = 2e6
 
 
 class QuantisedDelegate(Delegate):
@@ -57,4 +58,5 @@ def is_worthwhile(nodes: Sequence[ir.Node], is_whole: bool) -> bool:
     }
     leaving = {value for node in nodes for value in node.outputs if set(value.consumers()) - inside}
     copied = sum(math.prod(static_shape(value) or ()) for value in entering | leaving)
-    return is_whole or products_in(nodes) > copied * _COST_OF_A_BOUNDARY_VALUE + _COST_OF_A_PARTITION
+    saved = products_in(nodes) + _SAVING_ON_A_CONVOLUTION * sum(node.op_type == "Conv" for node in nodes)
+    return is_whole or saved > copied * _COST_OF_A_BOUNDARY_VALUE + _COST_OF_A_PARTITION

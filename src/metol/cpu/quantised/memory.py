@@ -84,7 +84,7 @@ def arena_offsets(layers: Sequence[Layer], layouts: dict[Tensor, Layout]) -> dic
 
 
 def shared_arena_offsets(layers: Sequence[Layer], layouts: dict[Tensor, Layout]) -> dict[Tensor, int]:
-    """For several threads. A tensor follows only one of its own size, so each thread writes lines that it has already."""
+    """For several threads. A tensor follows only one of its size, so each thread writes lines that it has already."""
     offsets, starts_by_size, end = dict[Tensor, int](), dict[int, list[int]](), 0
     for tensor, live in _new_tensors(layers):
         size, taken = _whole_lines(layouts[tensor].bytes), {offsets[other] for other in live}

@@ -91,6 +91,18 @@ def test_a_graph_is_cut_at_codes_and_only_where_that_pays(size, delegates):
         assert_exact(session, model, make.feeds)
 
 
+@pytest.mark.parametrize(("rows", "threads", "delegate"), [(1, 2, "native"), (200, 2, "cpu"), (200, 1, "native")])
+def test_short_matrix_products_stay_with_the_threads_that_start_sooner(tmp_path, rows, threads, delegate):
+    make = Maker(0)
+    data = make.input((rows, 400))
+    operands, about = make.weights_and_bias(data, (400, 400), 1, 400)
+    make.output(make.quantised(make.node("Gemm", data, *operands), data.shape, about))
+    (path := tmp_path / "model.onnx").write_bytes(make.model())
+    metol.Session(path, threads=3 - threads).close()  # Its stored plan must not serve.
+    with metol.Session(path, threads=threads) as session:
+        assert delegates_of(session, make.feeds) == [delegate]
+
+
 def test_float_data_with_8_bit_weights_stays_float():
     make = Maker(0)
     make.feeds["x"] = make.random.normal(size=(1, 8, 6, 6)).astype(np.float32)
@@ -103,7 +115,7 @@ def test_float_data_with_8_bit_weights_stays_float():
 def test_a_stored_plan_runs_without_its_graph(tmp_path, monkeypatch):
     model, feeds = small_network()
     (path := tmp_path / "model.onnx").write_bytes(model)
-    metol.Session(path).run(feeds)
+    metol.Session(path, threads=2).run(feeds)
     monkeypatch.setattr(CachingPlanner, "_open_graph", None)
     with metol.Session(path, threads=3) as session:
         assert_exact(session, model, feeds)

@@ -159,12 +159,10 @@ class DelegateOrder:
         return Candidate(native, native.is_worthwhile)
 
     def _quantised(self) -> Candidate:
-        from metol.runtime.delegates.quantised.delegate import QuantisedDelegate, is_worthwhile, products_in
+        from metol.runtime.delegates.quantised.delegate import QuantisedDelegate
 
-        delegate = QuantisedDelegate(self._context._pool, self._fuse)
-        if self._provider == "native":
-            return Candidate(delegate, lambda nodes, whole: whole or products_in(nodes) > 0)
-        return Candidate(delegate, is_worthwhile)
+        delegate = QuantisedDelegate(self._context._pool, self._fuse, self._provider == "native")
+        return Candidate(delegate, delegate.is_worthwhile)
 
 
 def _custom_candidate(cpu: Candidate) -> Candidate:

@@ -115,7 +115,7 @@ def test_float_data_with_8_bit_weights_stays_float():
 def test_a_stored_plan_runs_without_its_graph(tmp_path, monkeypatch):
     model, feeds = small_network()
     (path := tmp_path / "model.onnx").write_bytes(model)
-    metol.Session(path, threads=2).run(feeds)
+    metol.Session(path, threads=1).run(feeds)
     monkeypatch.setattr(CachingPlanner, "_open_graph", None)
     with metol.Session(path, threads=3) as session:
         assert_exact(session, model, feeds)

@@ -109,6 +109,8 @@ class CachingPlanner(BasePlanner):
             return None
         (self._content,) = spool.copy_parts([memoryview(self._content)])
         stored = StoredPlan(parts)
+        if stored.head.has_threads not in (None, self._context.threads > 1):
+            return None
         if stored.head.replaceable:
             from metol.graph.custom import find_operator
 
@@ -129,7 +131,7 @@ class CachingPlanner(BasePlanner):
             key, self._key = self._key, None
         if key is not None:
             known = self.inputs, self.outputs, self.description, self.half, self.first_provider, self.resizes
-            store_plan(key, PlanHead(*known, self._replaceable, shapes), plan)
+            store_plan(key, PlanHead(*known, self._replaceable, shapes, self._has_threads), plan)
 
     def _planner(self) -> BasePlanner:
         if self._real is None:
@@ -146,6 +148,7 @@ class CachingPlanner(BasePlanner):
         self._stored = self.latest = None  # Dropped first, so that the weights are never held twice.
         planner = Planner(imported, *self._settings)
         self._serves_every_shape, self._replaceable = planner.serves_every_shape, planner.replaceable_operators()
+        self._has_threads = self._context.threads > 1 if planner.depends_on_threads else None
         self._imported = None
         return with_traits(planner, imported, *self._settings)
 

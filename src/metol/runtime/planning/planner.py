@@ -136,6 +136,11 @@ class Planner(BasePlanner):
         """Whether there is one plan for them all."""
         return self._universal is not None
 
+    @property
+    def depends_on_threads(self) -> bool:
+        """Whether one thread may get other partitions than several, as 8-bit matrix products do."""
+        return self._order.is_quantised and not any(node.op_type == "Conv" for node in self._model.graph)
+
     def replaceable_operators(self) -> frozenset[tuple[str, str, int]]:
         """The domain, name and version of those that are not ONNX's own, so that a custom one can stand for them."""
         import onnx

@@ -41,6 +41,7 @@ class PlanHead:
     # The domain, name and version of each operator that a custom one would replace, if it were registered.
     replaceable: frozenset[tuple[str, str, int]]
     shapes: Shapes | None  # None if the plan serves every shape
+    has_threads: bool | None  # whether it was made for several threads; None if that made no difference
 
 
 def store_plan(key: str, head: PlanHead, plan: Plan) -> None:

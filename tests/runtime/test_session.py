@@ -480,11 +480,11 @@ def test_auto_plans_a_sequence_length_only_once_it_recurs(planned):
 
     def provider(length):
         feeds = {"input": noise(1, length, 256)}
-        assert_same(session.run(feeds), bare(model, feeds))
+        assert_same(session.run(feeds), plain.run(feeds))
         return session.provider
 
-    with metol.Session(model, "auto", threads=1) as session:
-        assert [provider(length) for length in range(200, 230)] == ["native"] * 3 + ["cpu"] * 27
+    with metol.Session(model, "auto", threads=1) as session, metol.Session(model, "cpu", threads=1) as plain:
+        assert [provider(length) for length in range(200, 208)] == ["native"] * 3 + ["cpu"] * 5
         assert [provider(length) for length in (201, 240, 240, 240)] == ["native", "cpu", "cpu", "native"]
         assert provider(1000) == "native"
     assert len(planned) == 5

@@ -118,6 +118,50 @@ def test_a_layer_norm_is_told_from_its_look_alikes(body, is_found):
     assert ("Normalise" in kernels_of(assert_agrees(*build(body, (2, 20, 20))))) == is_found
 
 
+def einsum_attention(net, x):
+    keys = net.node("Mul", x, net.node("Tanh", net.node("Softplus", x)))
+    return net.node(
+        "Einsum",
+        net.node("Softmax", net.node("Einsum", x, keys, equation="bihd, bjhd -> bhij")),
+        x,
+        equation="bhij,bjhd->bihd",
+    )
+
+
+def attention_operator(net, x):
+    shared = net.node("Slice", x, *(integers(net, each) for each in (0, 3, 1)))
+    return net.node("Attention", x, shared, shared, net.weights((5, 5), 2), is_causal=1)
+
+
+OTHERS = {
+    "Einsum as attention": einsum_attention,
+    "Einsum over two axes": lambda net, x: net.node("Einsum", x, net.weights((8, 7, 6), 48), equation="abcd,deb->eca"),
+    "Attention with shared keys": attention_operator,
+    "RMS norm": lambda net, x: net.node("RMSNormalization", x, net.bias(8)),
+    "group norm": lambda net, x: net.node("GroupNormalization", x, net.bias(6), net.bias(6), num_groups=2),
+    "batch norm": lambda net, x: net.node(
+        "BatchNormalization", x, *(net.constant(net.random.random(6)) for _ in range(4))
+    ),
+    "transposed convolution": lambda net, x: net.up_conv(x, 6, 20),
+    "convolution of a sequence": lambda net, x: net.node(
+        "Conv", reshape(net, x, 2, 6, 40), net.weights((9, 6, 5), 30), pads=[1, 2], strides=[2]
+    ),
+    "pooling that rounds up": lambda net, x: net.node(
+        "AveragePool", x, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1
+    ),
+    "length": lambda net, x: net.node("ReduceL2", x, integers(net, 1, 3), keepdims=0),
+    "sum of everything": lambda net, x: net.node("ReduceSum", net.node("Abs", x), keepdims=0),
+    "tiles": lambda net, x: net.node("Tile", x, integers(net, 1, 2, 1, 3)),
+    "pixel shuffle": lambda net, x: net.node("DepthToSpace", net.conv(x, 6, 20), blocksize=2, mode="CRD"),
+}
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_operators(name):
+    kernels = kernels_of(assert_agrees(*build(OTHERS[name], (2, 6, 5, 8), opset=23)))
+    assert ("Attention" in kernels) == ("attention" in name.lower())
+
+
 def test_attention_whose_weights_are_also_an_output_is_computed_in_parts():
     def body(net, tokens):
         kept = []
@@ -169,6 +213,19 @@ def test_one_item_of_a_batch_does_not_change_another():
     (clean,) = results(executable, feeds)
     feeds["input"][1] = np.nan
     assert np.array_equal(results(executable, feeds)[0][0], clean[0])
+
+
+def test_weights_too_deep_for_the_cache_are_taken_in_parts():
+    executable = assert_agrees(*build(lambda net, image: linear(net, image, 6500, 128), (200, 6500)))
+    assert executable.steps[0].kernel.runs_at_once
+    executable = assert_agrees(*build(lambda net, image: net.conv(image, 700, 128, strides=[2, 2]), (1, 700, 9, 9)))
+    assert executable.steps[1].kernel.runs_at_once
+
+
+def test_an_input_may_lie_in_any_order():
+    model, feeds = build(squeezed_and_excited, (2, 3, 10, 10))
+    executable = compiled(model, feeds)
+    assert np.array_equal(results(executable, {"input": np.asfortranarray(feeds["input"])}), results(executable, feeds))
 
 
 def test_memory_is_used_again_along_a_deep_network():

@@ -32,7 +32,7 @@ def guarded_results(executable, feeds, at_end):
         patch.setattr(engine, "aligned_zeros", lambda count: guarded_zeros(count, at_end))
         patch.setattr(engine, "aligned", lambda values: guarded_copy(values, at_end))
         patch.setattr(engine, "_SCRATCH_GAP_FLOATS", 0)
-        return results(executable, feeds)
+        return results(executable, {name: guarded_copy(array, at_end) for name, array in feeds.items()})
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")

@@ -66,10 +66,11 @@ def _tanh(value: Vector) -> Vector:
     return grown / (grown + 2.0)
 
 
-def _mish(value: Vector) -> Vector:
+def _mish(value: Vector, factor: Vector | None = None) -> Vector:
+    """tanh(softplus(value)), times the value or else the factor."""
     grown = _exp(value.at_most(20.0))
     squared = grown * (grown + 2.0)
-    return value * squared / (squared + 2.0)
+    return (value if factor is None else factor) * squared / (squared + 2.0)
 
 
 def _erf(value: Vector) -> Vector:

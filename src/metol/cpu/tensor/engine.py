@@ -19,7 +19,8 @@ from metol.cpu.tensor.executable import LinkedStep, TensorExecutable
 from metol.cpu.tensor.kernels.kernel import TensorKernel
 from metol.cpu.tensor.kernels.signature import Word
 from metol.cpu.tensor.step import Work
-from metol.program.tensor.operations import Floats
+from metol.program.operations import Indices
+from metol.program.tensor.operations import Dimensions, Floats
 
 # Handing a task to another thread takes about this long.
 _LEAST_TASK_CYCLES = 3000
@@ -45,16 +46,14 @@ class TensorEngine:
         self._pauses = [0, *(np.flatnonzero(np.diff(calls)) + 1).tolist(), len(calls)]
 
     def run(self, inputs: Sequence[NDArray[Any]], token: CancelToken | None = None) -> list[Floats]:
-        with self._workspace() as workspace:
-            workspace.fill(inputs)
+        with self._workspace(inputs) as workspace:
             for start, stop in zip(self._pauses, self._pauses[1:], strict=False):
                 self._execute(workspace, start, stop, token)
             return [output.copy() for output in workspace.outputs]
 
     def profile(self, inputs: Sequence[NDArray[Any]]) -> list[float]:
         """Run, and return each step's seconds."""
-        with self._workspace() as workspace:
-            workspace.fill(inputs)
+        with self._workspace(inputs) as workspace:
             times = [time.perf_counter()]
             for index in range(len(workspace.commands)):
                 self._execute(workspace, index, index + 1)
@@ -66,14 +65,16 @@ class TensorEngine:
             pass
 
     @contextmanager
-    def _workspace(self) -> Iterator["_Workspace"]:
+    def _workspace(self, inputs: Sequence[NDArray[Any]]) -> Iterator["_Workspace"]:
         try:
             workspace = self._idle.pop()
         except IndexError:
             workspace = _Workspace(self._executable, self._pool.threads)
         try:
+            workspace.fill(inputs)
             yield workspace
         finally:
+            workspace.borrowed.clear()
             self._idle.append(workspace)
 
 
@@ -83,10 +84,13 @@ class _Workspace:
     def __init__(self, executable: TensorExecutable, threads: int) -> None:
         self._kept: list[NDArray[Any]] = []
         self._arena, self._constants = aligned_zeros(executable.arena_floats), aligned(executable.constants)
-        self._inputs, self.outputs = (
-            [self._arena[start : start + math.prod(shape)].reshape(shape) for start, shape in ports]
-            for ports in (executable.inputs, executable.outputs)
-        )
+        self._ports = executable.inputs
+        self.borrowed: list[Floats] = []  # the inputs that this run reads in place
+        self.outputs = [self._view(*port) for port in executable.outputs]
+        # For each input that is read in place: tables, their entries that lie in it, and those entries' byte offsets.
+        self._in_place: dict[int, list[tuple[Indices, Indices, Indices]]] = {
+            start: [] for start, _ in executable.inputs if start >= executable.arena_floats
+        }
         commands, upcoming = [], np.array([self._arena.ctypes.data], np.int64)
         for step in reversed(executable.steps):
             row_parts, column_parts = _parts(step.work, threads)
@@ -104,8 +108,19 @@ class _Workspace:
         self.scratch = [self._keep(aligned_zeros(floats)) for _ in range(threads if is_shared else 1)]
 
     def fill(self, inputs: Sequence[NDArray[Any]]) -> None:
-        for place, values in zip(self._inputs, inputs, strict=True):
-            np.copyto(place, values)
+        for (start, shape), values in zip(self._ports, inputs, strict=True):
+            if values.shape != shape:
+                raise ValueError(f"an input of {values.shape} where {shape} was planned")
+            if start not in self._in_place:
+                np.copyto(self._view(start, shape), values)
+                continue
+            is_ready = values.dtype == np.float32 and values.flags.c_contiguous and values.flags.aligned
+            self.borrowed.append(values if is_ready else np.array(values, np.float32, order="C"))
+            for table, entries, offsets in self._in_place[start]:
+                table[entries] = offsets + self.borrowed[-1].ctypes.data
+
+    def _view(self, start: int, shape: Dimensions) -> Floats:
+        return self._arena[start : start + math.prod(shape)].reshape(shape)
 
     def _words(self, step: LinkedStep, column_parts: int) -> NDArray[np.int64]:
         words = np.zeros(Word.SIZES + len(step.sizes), np.int64)
@@ -117,8 +132,16 @@ class _Workspace:
         for index, offsets in enumerate(step.tables):
             bases = np.where(offsets < len(self._arena), self._arena.ctypes.data, beyond)
             words[Word.PLACES + index] = self._keep(bases + 4 * offsets.astype(np.int64))
+            if not step.kernel.uses_vectors:
+                self._note_inputs(self._kept[-1].view(np.int64), offsets.astype(np.int64))
         words[Word.SIZES :] = step.sizes
         return words
+
+    def _note_inputs(self, table: Indices, offsets: Indices) -> None:
+        for start, shape in self._ports:
+            entries = np.flatnonzero((start <= offsets) & (offsets < start + math.prod(shape)))
+            if start in self._in_place and len(entries):
+                self._in_place[start].append((table, entries, 4 * (offsets[entries] - start)))
 
     def _keep(self, array: NDArray[Any]) -> int:
         """Returns its address, which starts a cache line."""

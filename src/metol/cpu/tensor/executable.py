@@ -1,5 +1,6 @@
 """A program of whole tensors, compiled for one CPU, with its memory planned. It can be cached."""
 
+import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +23,7 @@ Port = tuple[int, Dimensions]  # where an input or an output lies, and its shape
 
 @dataclass(frozen=True, eq=False)
 class LinkedStep:
-    """Its tables hold offsets in floats: into the arena, or from the arena's end on, into the constants.
+    """Its tables hold offsets in floats: into the arena, then the constants, and then the inputs read in place.
 
     The first table has a row for each result: its place, and then its operands.
     """
@@ -67,6 +68,8 @@ def link(
     for step in steps:
         _check_bounds(step, sizes)
     lives = {start >> BUFFER_SHIFT: [-1, -1] for start, _ in inputs}
+    # An input that is only copied from need not be copied in first.
+    in_place = sorted(set(lives).difference(*(step.reads for step in steps if step.kernel.uses_vectors)))
     for position, step in enumerate(steps):
         for number in (int(step.outputs[0]) >> BUFFER_SHIFT, *step.reads):
             lives.setdefault(number, [position, position])[1] = position
@@ -77,12 +80,14 @@ def link(
     lives |= {number: [-1, len(steps)] for number in private}
 
     sizes += -sizes % LINE_FLOATS
-    starts = _arena_offsets({number: lives[number] for number in lives.keys() - set(constants)}, sizes)
-    arena_floats = int(max(starts[number] + sizes[number] for number in lives.keys() - set(constants))) + MOST_OVERREAD
+    in_arena = sorted(lives.keys() - {*constants, *in_place})
+    starts = _arena_offsets({number: lives[number] for number in in_arena}, sizes)
+    arena_floats = int((starts + sizes)[in_arena].max()) + MOST_OVERREAD
     values = np.zeros(sizes[constants].sum() + MOST_OVERREAD, np.float32)
     for number, start in zip(constants, np.cumsum(sizes[constants]) - sizes[constants], strict=True):
         values[start : start + buffers[number].floats], starts[number] = buffers[number].values, arena_floats + start
-    dtype: type[np.integer[Any]] = np.int32 if arena_floats + len(values) < 2**31 else np.int64
+    starts[in_place] = arena_floats + len(values) + np.cumsum(sizes[in_place]) - sizes[in_place]
+    dtype: type[np.integer[Any]] = np.int32 if (starts + sizes)[list(lives)].max() < 2**31 else np.int64
 
     def offsets(addresses: Indices) -> NDArray[np.integer[Any]]:
         return np.asarray(starts[addresses >> BUFFER_SHIFT] + (addresses & OFFSET_MASK), dtype).ravel()
@@ -109,7 +114,7 @@ def link(
 def _check_bounds(step: Step, sizes: Indices) -> None:
     """Kernels check none, so every address is checked here. The zeros grow to whatever is read of them."""
     operands = (Table(each.rows, 1 if each.is_scalar else step.channels) for each in step.formula.operands)
-    written = step.kernel.target.padded(step.channels) if step.kernel.writes_vectors else step.channels
+    written = step.kernel.target.padded(step.channels) if step.kernel.uses_vectors else step.channels
     for addresses, length in (*step.tables, *operands, Table(step.outputs, written)):
         numbers, ends = addresses >> BUFFER_SHIFT, (addresses & OFFSET_MASK) + length
         sizes[ZEROS] = ends.max(where=numbers == ZEROS, initial=sizes[ZEROS])
@@ -122,19 +127,24 @@ def _arena_offsets(lives: dict[int, list[int]], sizes: Indices) -> Indices:
 
     They share its middle too. Threads take the halves of each, and then seldom write to lines in another's cache.
     """
-    slots: list[list[int]] = []
+    slot_sizes: list[int] = []
+    free: list[int] = []
+    busy: list[tuple[int, int]] = []  # a heap of the last step that needs each slot, and the slot
+    slots = np.zeros_like(sizes)
     for number in sorted(lives, key=lambda number: (lives[number][0], -lives[number][1], number)):
-        free = [(slot, int(sizes[slot].max())) for slot in slots if lives[slot[-1]][1] < lives[number][0]]
+        size, (first, last) = int(sizes[number]), lives[number]
+        while busy and busy[0][0] < first:
+            free.append(heapq.heappop(busy)[1])
         if not free:
-            slots.append([number])
-            continue
+            free.append(len(slot_sizes))
+            slot_sizes.append(0)
         # The smallest that holds it, or else the largest.
-        min(free, key=lambda pair: (pair[1] < sizes[number], abs(pair[1] - sizes[number])))[0].append(number)
-    starts, end = np.zeros_like(sizes), 0
-    for slot in slots:
-        starts[slot] = end + (sizes[slot].max() - sizes[slot]) // (2 * LINE_FLOATS) * LINE_FLOATS
-        end += sizes[slot].max()
-    return starts
+        slot = min(free, key=lambda slot: (slot_sizes[slot] < size, abs(slot_sizes[slot] - size)))
+        free.remove(slot)
+        heapq.heappush(busy, (last, slot))
+        slots[number], slot_sizes[slot] = slot, max(size, slot_sizes[slot])
+    rooms = np.array(slot_sizes)
+    return np.asarray((np.cumsum(rooms) - rooms)[slots] + (rooms[slots] - sizes) // (2 * LINE_FLOATS) * LINE_FLOATS)
 
 
 def _interleaved(constants: Sequence[Floats], lanes: int) -> Floats | None:

@@ -101,4 +101,4 @@ class Formula:
 
 def buffers_in(addresses: Indices) -> frozenset[int]:
     numbers = addresses.ravel() >> BUFFER_SHIFT
-    return frozenset(np.flatnonzero(np.bincount(numbers)).tolist())
+    return frozenset(numbers[np.flatnonzero(np.diff(numbers, prepend=-1))].tolist())

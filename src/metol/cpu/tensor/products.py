@@ -23,6 +23,8 @@ from metol.program.tensor.operations import Dimensions, Floats
 LEAST_RUN = 8
 # A task reads its rows once for each panel of weights, so they should stay in the second-level cache.
 _TASK_BYTES = 256 << 10
+# So must two panels, of which one is being fetched. Much deeper ones are taken in parts of this size.
+_PANEL_BYTES = 128 << 10
 _PRODUCTS_PER_ROUNDING = 24
 
 # Plans for several input shapes share their packed weights.
@@ -72,6 +74,12 @@ def add_product(
     kernel = _kernel(builder, rows, vectors, inputs.length, channels)
     if may_round and takes_sixteen_bits(builder, weights, depth, channels):
         kernel = Product16(**vars(replace(kernel, rows=min(rows, 8))), depth=depth, is_gathered=taps > 1)
+    elif 4 * depth * kernel.panel_width > 3 * _PANEL_BYTES and count > rows:
+        levels = _PANEL_BYTES // (4 * kernel.panel_width)
+        length = next(size for size in range(min(levels, inputs.length), 0, -1) if inputs.length % size == 0)
+        if length >= min(inputs.length, levels // 8):
+            inputs = Table(Runs(inputs.addresses, 1, inputs.length).shortened(length).starts, length)
+            kernel = replace(_kernel(builder, rows, vectors, length, channels), runs_at_once=levels // length)
 
     def pack() -> Floats:
         return kernel.pack(weights.transpose(2, 3, 1, 0).reshape(depth, -1) if weights.ndim == 4 else weights)

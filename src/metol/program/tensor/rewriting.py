@@ -13,6 +13,10 @@ from metol.program.tensor.operations import TensorLayer, TensorProgram
 
 # Adding this to a score gives the same as putting it in the score's place.
 _ABSORBING = -1e30
+_MOST_SCORE_LAYERS = 6
+
+# What is added to the scores, and their shape at that point.
+_Mask = list[tuple[Expression, ops.Dimensions]]
 
 
 def rewritten(program: TensorProgram) -> TensorProgram:
@@ -103,25 +107,25 @@ class _Rewriter:
             regrouped(keys, "keys", product.shape[:-2]),
             regrouped(values, "values", layer.shape[:-2]),
         ]
-        if mask is not None:
+        if mask:
             inputs.append(self._mask(mask, scores, f"{name}#mask", layers))
         operation = ops.Attention(scale * query_scale * key_scale, zeroes_masked=zeroes_nan, zeroes_nan=zeroes_nan)
         layers.append(TensorLayer(operation, tuple(inputs), f"{name}#found", (*scores[:-1], layer.shape[-1])))
         return [*layers, replace(layer, operation=ops.Reshape(), inputs=(f"{name}#found",))]
 
-    def _scores(self, name: str) -> tuple[TensorLayer, float, list[tuple[Expression, ops.Dimensions]] | None] | None:
-        """The product that this is a multiple of, the factor, and what is added, with the scores' shape there."""
+    def _scores(self, name: str, depth: int = 0) -> tuple[TensorLayer, float, _Mask] | None:
+        """The product that this is a multiple of, the factor, and what is added."""
         name = self._unmoved(name)
-        if (layer := self._private(name)) is None:
+        if (layer := self._private(name)) is None or depth > _MOST_SCORE_LAYERS:
             return None
         if isinstance(layer.operation, ops.MatMul):
-            return layer, 1.0, None
+            return layer, 1.0, []
         source, factor = self._unscaled(name)
         if source != name:
-            found = self._scores(source)
+            found = self._scores(source, depth + 1)
             if found is None:
                 return None
-            return found[0], found[1] * factor, found[2] and [(("mul", term, factor), at) for term, at in found[2]]
+            return found[0], found[1] * factor, [(("mul", term, factor), at) for term, at in found[2]]
         choices: list[tuple[str, Expression]] = []
         match self._expression(name):
             case ("add", str(first), str(second)):
@@ -131,17 +135,11 @@ class _Rewriter:
             case ("if_negative", condition, str(kept), float(fill)) if fill <= _ABSORBING:
                 choices = [(kept, ("if_negative", condition, 0.0, fill))]
         for scores, term in choices:
-            if self._shapes[scores] == layer.shape and (found := self._scores(scores)):
-                return found[0], found[1], [*(found[2] or []), (term, layer.shape)]
+            if self._shapes[scores] == layer.shape and (found := self._scores(scores, depth + 1)):
+                return found[0], found[1], [*found[2], (term, layer.shape)]
         return None
 
-    def _mask(
-        self,
-        terms: list[tuple[Expression, ops.Dimensions]],
-        scores: ops.Dimensions,
-        name: str,
-        layers: list[TensorLayer],
-    ) -> str:
+    def _mask(self, terms: _Mask, scores: ops.Dimensions, name: str, layers: list[TensorLayer]) -> str:
         """Append the layers that sum the terms, and return the sum's name."""
         shapes: dict[str, ops.Dimensions] = {}
 

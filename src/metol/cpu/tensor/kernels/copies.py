@@ -19,7 +19,7 @@ class Copy(TensorKernel):
 
     width: int
 
-    takes_formula = writes_vectors = False
+    takes_formula = uses_vectors = False
 
     def emit(self, call: TensorCall) -> None:
         with call.loop(*call.units) as unit:
@@ -36,7 +36,7 @@ class Transposition(TensorKernel):
     height: int
     width: int
 
-    takes_formula = writes_vectors = False
+    takes_formula = uses_vectors = False
 
     def emit(self, call: TensorCall) -> None:
         length, stride = call.sizes.integer(0), call.sizes.integer(1)
@@ -44,7 +44,8 @@ class Transposition(TensorKernel):
             runs, target = call.tables[0] + unit * self.height, call.place(unit)[0]
             with call.loop(0, length, self.width) as position:
                 offset = position.at_most(length - self.width)
-                rows = [(runs.floats(row) + offset).load(call.lanes) for row in range(self.height)]
+                lanes = [lane % self.width for lane in range(call.lanes)]
+                rows = [(runs.floats(row) + offset).load(self.width).pick(lanes) for row in range(self.height)]
                 for index, column in enumerate(transposed(rows)[: self.width]):
                     (target + (offset + index) * stride).store(column, self.height)
 

@@ -23,7 +23,7 @@ class TensorKernel(TensorSignature, ABC):
     """The description of a kernel. Equal descriptions share their machine code."""
 
     takes_formula = True
-    writes_vectors = True  # or else exactly its results
+    uses_vectors = True  # or else it reads and writes exactly the values that it needs
 
     @abstractmethod
     def emit(self, call: TensorCall) -> None:

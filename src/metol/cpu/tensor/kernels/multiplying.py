@@ -101,6 +101,14 @@ class Sums:
             for step in range(unrolled):
                 self.add_level([row + level + step for row in inputs], weights + level * pitch + pitch * step)
 
+    def add_stored(self, start: Floats) -> None:
+        for index, total in enumerate(total for row in self._sums for total in row):
+            total.value += (start + index * self._code.lanes).load(self._code.lanes)
+
+    def store(self, start: Floats) -> None:
+        for index, total in enumerate(total for row in self._sums for total in row):
+            (start + index * self._code.lanes).store(total.value)
+
     @property
     def values(self) -> list[list[Vector]]:
         return [[total.value for total in row] for row in self._sums]

@@ -38,6 +38,7 @@ class Product(TensorKernel):
     is_ragged: bool  # whether the last panel has spare vectors
     is_grouped: bool = False
     is_packed: bool = True
+    runs_at_once: int | None = None  # for weights so deep that a whole panel would not stay in cache
 
     FEWEST_ROWS = 48  # that repay fetching the weights
 
@@ -48,11 +49,12 @@ class Product(TensorKernel):
     @property
     def most_blocks(self) -> int | None:
         """For one task, if the scratch limits them."""
-        return None
+        return 2 * self.FEWEST_ROWS // self.rows if self.runs_at_once else None
 
     @property
     def scratch_floats(self) -> int:
-        return self.rows * self.panel_width
+        """One block's results, and then the sums so far of each block."""
+        return self.rows * self.panel_width * (1 + (self.most_blocks or 0))
 
     def levels(self, depth: int) -> int:
         """The rows of a panel."""
@@ -65,21 +67,33 @@ class Product(TensorKernel):
     def emit(self, call: TensorCall) -> None:
         taps, length, (first, last) = call.sizes.integer(0), call.sizes.integer(1), call.units
         pitch: Int | int = self.panel_width if self.is_packed else call.sizes.integer(2)
-        with call.loop(*call.columns) as panel:
+        parts = taps.ceil_divide(self.runs_at_once) if self.runs_at_once else 1
+        with call.loop(*call.columns) as panel, call.loop(0, parts) as part:
+            start, stop = taps * part // parts, taps * (part + 1) // parts
             offset = call.sizes.integer(panel + 2) if self.is_grouped else 0
             weights, prefetcher = call.weights + panel * taps * length * pitch, None
             if self.is_packed:
-                upcoming = (panel + 1 < call.columns[1]).choose(weights + taps * length * pitch, call.next_weights)
+                goes_on = (panel + 1 < call.columns[1]) | (stop < taps)
+                upcoming = goes_on.choose(weights + stop * length * pitch, call.next_weights)
                 prefetcher = Prefetcher(call, upcoming, last - first, self.vectors)
             with call.loop(first, last) as block:
                 if not self.is_packed:
                     weights = call.tables[1].floats(block) + panel * self.panel_width
                 sums = Sums(call, self.rows, self.vectors)
-                with call.loop(0, taps) as tap:
+                with call.loop(start, stop) as tap:
                     entry = call.tables[0] + (block * taps + tap) * self.rows
                     inputs = [entry.floats(row) + offset for row in range(self.rows)]
                     sums.add_run(inputs, length, self.unrolled, weights + tap * length * pitch, pitch, prefetcher)
-                self._finish(call, sums.values, block * self.rows, panel * self.panel_width)
+                if not self.runs_at_once:
+                    self._finish(call, sums.values, block * self.rows, panel * self.panel_width)
+                else:
+                    kept = call.scratch + (block - first + 1) * (self.rows * self.panel_width)
+                    with call.when(call.integer(0) < start):
+                        sums.add_stored(kept)
+                    with call.when(stop < taps):
+                        sums.store(kept)
+                    with call.when(stop.equals(taps)):
+                        self._finish(call, sums.values, block * self.rows, panel * self.panel_width)
 
     def _finish(self, call: TensorCall, sums: Sequence[Sequence[Vector]], first: Int, channel: Int) -> None:
         names = [term[0] for term in self.formula]
@@ -139,7 +153,7 @@ class Product16(Product):
 
     @property
     def _rounded_start(self) -> int:
-        return max(super().scratch_floats, self.rows * self._gathered_floats * self.is_gathered)
+        return self.rows * max(self.panel_width, self._gathered_floats * self.is_gathered)
 
     def emit(self, call: TensorCall) -> None:
         from metol.cpu.tensor.kernels.rounded import rounded_product

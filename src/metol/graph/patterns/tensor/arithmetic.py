@@ -15,8 +15,21 @@ def _result(reading: Reading, expression: Expression) -> str:
     return reading.broadcast(source, dimensions(reading.node.outputs[0]))
 
 
+def _takes_in(reading: Reading, operator: str) -> ir.Node | None:
+    """The node that gives the first input, if it is of this kind and nothing else needs it."""
+    value = reading.node.inputs[0]
+    if value is None or (node := value.producer()) is None or not is_standard(node, operator):
+        return None
+    if len(value.uses()) > 1 or value.is_graph_output():
+        return None
+    reading.nodes.insert(0, node)
+    return node
+
+
 @reads(*ELEMENTWISE)
 def _elementwise(reading: Reading) -> str:
+    if reading.node.op_type == "Tanh" and (softplus := _takes_in(reading, "Softplus")):
+        return _result(reading, ("mish", reading.tensor(softplus.inputs[0]), 1.0))
     return _result(reading, expression_of(reading.node, reading.operand))
 
 
@@ -35,9 +48,6 @@ def _batch_norm(reading: Reading) -> str:
 def _where(reading: Reading) -> str:
     """Truth values come in as 0 and 1. PyTorch's attention tests its weights for NaN."""
     condition, choices = reading.node.inputs[0], (reading.operand(1), reading.operand(2))
-    assert condition is not None
-    test = condition.producer()
-    if test and is_standard(test, "IsNaN") and len(condition.uses()) == 1 and not condition.is_graph_output():
-        reading.nodes.insert(0, test)
+    if test := _takes_in(reading, "IsNaN"):
         return _result(reading, ("if_nan", reading.tensor(test.inputs[0]), *choices))
     return _result(reading, ("if_negative", ("neg", reading.tensor(condition, ir.DataType.BOOL)), *choices))

@@ -1,12 +1,13 @@
 """Readers of matrix products, attention, convolutions and pooling."""
 
 import math
+import re
 
 import numpy as np
 import onnx_ir as ir
 
 from metol.graph.passes.exact_zeros import needs_direct_sums
-from metol.graph.patterns.reading import attribute, constant, require
+from metol.graph.patterns.reading import NoMatch, attribute, constant, require
 from metol.graph.patterns.tensor.reading import Reading, broadcast_shape, reads
 from metol.graph.patterns.windows import window_of
 from metol.program.operations import Convolution, Expression, Pool, Window
@@ -29,6 +30,30 @@ def _matmul(reading: Reading) -> str:
     result = _product(reading, left, right)
     *batch, rows, columns = reading.shapes[result]
     return reading.reshape(result, batch + [rows] * (len(first) > 1) + [columns] * (len(second) > 1))
+
+
+@reads("Einsum")
+def _einsum(reading: Reading) -> str:
+    """A product of two tensors, in which each letter occurs two or three times, and once at most in a term."""
+    terms = re.fullmatch(r"([a-zA-Z]+),([a-zA-Z]+)->([a-zA-Z]+)", attribute(reading.node, "equation").replace(" ", ""))
+    if terms is None:
+        raise NoMatch
+    (left, right, result), factors, sizes = terms.groups(), (reading.input(0), reading.input(1)), dict[str, int]()
+    require(all(len(set(term)) == len(term) for term in terms.groups()))
+    require(set(left) ^ set(right) <= set(result) <= set(left + right))
+    for term, factor in zip((left, right), factors, strict=True):
+        require(len(term) == len(reading.shapes[factor]))
+        require(all(sizes.setdefault(*pair) == pair[1] for pair in zip(term, reading.shapes[factor], strict=True)))
+    batch, summed = ([each for each in left if each in right and (each in result) == kept] for kept in (True, False))
+    rows, columns = [each for each in left if each not in right], [each for each in right if each not in left]
+
+    def matrices(factor: str, term: str, down: list[str], across: list[str]) -> str:
+        moved = reading.transpose(factor, [term.index(letter) for letter in batch + down + across])
+        return reading.reshape(moved, [math.prod(map(sizes.__getitem__, part)) for part in (*batch, down, across)])
+
+    product = _product(reading, matrices(factors[0], left, rows, summed), matrices(factors[1], right, summed, columns))
+    letters = batch + rows + columns
+    return reading.transpose(reading.reshape(product, [sizes[each] for each in letters]), [*map(letters.index, result)])
 
 
 @reads("Gemm")

@@ -52,9 +52,12 @@ def products_in(nodes: Sequence[ir.Node]) -> float:
 
 
 def _products(node: ir.Node) -> float:
-    if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm", "Attention"):
+    if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm", "Attention", "Einsum"):
         return 0
     first, second, result = (static_shape(value) or (1,) for value in (*node.inputs[:2], node.outputs[0]))
+    if node.op_type == "Einsum":
+        terms = str(node.attributes.get_string("equation")).replace(" ", "").partition("->")[0].replace(",", "")
+        return math.prod(dict(zip(terms, first + second, strict=False)).values())
     if node.op_type == "Attention":
         return 2 * math.prod(first) * second[-2]
     if node.op_type in ("MatMul", "Gemm"):
@@ -63,7 +66,7 @@ def _products(node: ir.Node) -> float:
 
 
 def _saving(node: ir.Node) -> float:
-    return _PRODUCT_SAVING if node.op_type in ("MatMul", "Gemm") else _CONVOLUTION_SAVING
+    return _PRODUCT_SAVING if node.op_type in ("MatMul", "Gemm", "Einsum") else _CONVOLUTION_SAVING
 
 
 def _other_cycles(nodes: Sequence[ir.Node]) -> float:

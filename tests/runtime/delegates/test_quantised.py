@@ -2,12 +2,14 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 import metol
+from metol.cpu.target import AVX2, AVX2_VNNI, AVX512
 from metol.runtime.planning.caching_planner import CachingPlanner
 from tests.cpu.checks import reference
 from tests.cpu.quantised import random_graphs
@@ -101,6 +103,24 @@ def test_short_matrix_products_stay_with_the_threads_that_start_sooner(tmp_path,
     metol.Session(path, threads=3 - threads).close()  # Its stored plan must not serve.
     with metol.Session(path, threads=threads) as session:
         assert delegates_of(session, make.feeds) == [delegate]
+
+
+@pytest.mark.parametrize(("target", "is_careful"), [(AVX2, True), (AVX512, True), (AVX2_VNNI, False)])
+def test_onnxruntime_takes_its_slow_products_only_where_the_quick_ones_saturate(monkeypatch, target, is_careful):
+    monkeypatch.setattr("metol.cpu.target.host_target", lambda: target)
+    with metol.Session(small_network()[0], "cpu") as session:
+        options = session._planner.latest.partitions[0].runner._session.get_session_options()
+    with nullcontext() if is_careful else pytest.raises(RuntimeError):
+        assert options.get_session_config_entry("session.x64quantprecision") == "1"
+
+
+def test_onnxruntime_does_not_saturate_on_this_processor():
+    make = Maker(0)
+    make.feeds["x"], zero = np.full((8, 64), 255, np.uint8), np.uint8(0)
+    weights = make.node("DequantizeLinear", np.full((64, 32), 127, np.int8), np.float32(1), np.int8(0))
+    product = make.node("MatMul", make.node("DequantizeLinear", "x", np.float32(1), zero), weights)
+    make.outputs[make.node("QuantizeLinear", product, np.float32(64 * 255), zero)] = 0
+    assert (next(iter(metol.Session(make.model(), "cpu").run(make.feeds).values())) == 127).all()
 
 
 def test_float_data_with_8_bit_weights_stays_float():

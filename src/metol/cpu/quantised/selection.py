@@ -24,6 +24,7 @@ from metol.program.quantised.layers import Depthwise, Layer, Operation, Product,
 from metol.program.quantised.views import Tensor, View
 
 _MOST_VECTORS = 8  # of a tile without weights
+_SPAN = 2048
 _BYTES_PER_CYCLE = 24  # of weights, which one core gets from beyond its own caches
 
 
@@ -170,8 +171,9 @@ class Selector:
         else:
             channel = self._blocked(channel)
         kernel = Elementwise8(**self._signature(pixel, channel, fixes_strides=False))
-        # In the output's order, so that each line of it is finished soon, and by one thread.
-        tiling = tiling_of([*outer, pixel, channel])
+        # A transpose goes span by span, so that a thread reads what it has just written, and from its cache.
+        spans = channel._replace(block=-(-channel.size // -(-channel.size // _SPAN)) if across else channel.size)
+        tiling = tiling_of([*outer, spans, pixel, channel._replace(size=spans.block)])
         return Choice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, self._cycles(channel, 2))
 
     def _along_output(self, axes: list[Axis]) -> tuple[list[Axis], Axis]:

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 _LEVELS = {"all": "ORT_ENABLE_ALL", "basic": "ORT_ENABLE_BASIC", "disabled": "ORT_DISABLE_ALL"}
 _LOG_ONLY_FATAL = 4
+# Parts of the names of operators on 8-bit data.
+_EIGHT_BIT_NAMES = (b"uantize", b"QLinear", b"Integer")
 # One for all sessions, since they share the device.
 _DEVICE_LOCK = threading.Lock()
 
@@ -135,7 +137,7 @@ class OnnxRuntimeDelegate(Delegate):
         weights = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in model.weights.values()]
 
         def create(folder: Path | None) -> Any:
-            options = self._options(level)
+            options = self._options(level, any(name in model.graph for name in _EIGHT_BIT_NAMES))
             if profile_prefix is not None:
                 options.enable_profiling = True
                 options.profile_file_prefix = str(profile_prefix)
@@ -166,7 +168,7 @@ class OnnxRuntimeDelegate(Delegate):
         session.compile_cache = None
         return session
 
-    def _options(self, level: str) -> Any:
+    def _options(self, level: str, may_be_quantised: bool = True) -> Any:
         onnxruntime = import_onnxruntime()
         options = (self._tuning.hints.partition_options or onnxruntime.SessionOptions)()
         wanted = getattr(onnxruntime.GraphOptimizationLevel, _LEVELS[level])
@@ -174,8 +176,9 @@ class OnnxRuntimeDelegate(Delegate):
         options.intra_op_num_threads = self._threads
         if options.log_severity_level < 0:
             options.log_severity_level = _LOG_ONLY_FATAL  # Errors come back as exceptions.
-        # Without it, 8-bit products saturate on AVX2 processors that lack VNNI.
-        _add_entry(options, "session.x64quantprecision", "1")
+        # Without it, 8-bit products saturate on x86 processors that lack VNNI. With VNNI, it only slows them threefold.
+        if not (may_be_quantised and _has_vnni()):
+            _add_entry(options, "session.x64quantprecision", "1")
         if self._tuning.precision == "exact":
             # By default, floats that are multiplied by 4- or 8-bit weights are first rounded to 8 bits.
             _add_entry(options, "session.qdq_matmulnbits_accuracy_level", "1")
@@ -192,6 +195,16 @@ class OnnxRuntimeDelegate(Delegate):
             cores = [self._affinity[worker % len(self._affinity)] + 1 for worker in range(1, self._threads)]
             _add_entry(options, "session.intra_op_thread_affinities", ";".join(map(str, cores)))
         return options
+
+
+def _has_vnni() -> bool:
+    """Finding out loads LLVM."""
+    from metol.cpu.target import host_target
+
+    try:
+        return host_target().pair_product == "vpdpwssd"
+    except NotSupported:
+        return False
 
 
 def _add_entry(options: Any, key: str, value: str) -> None:

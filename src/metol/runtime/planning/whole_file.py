@@ -93,9 +93,9 @@ class _FileDelegate(OnnxRuntimeDelegate):
             raise ModelError("this forked process must read the file again, and it has changed")
         return self._session_for(self._file, self._options(level), model)
 
-    def _options(self, level: str) -> Any:
+    def _options(self, level: str, may_be_quantised: bool = True) -> Any:
         given = self._tuning.hints.file_options
-        return super()._options(level) if given is None else given()
+        return super()._options(level, may_be_quantised) if given is None else given()
 
 
 def _stamp(file: Path | bytes) -> tuple[int, int] | None:

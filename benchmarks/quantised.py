@@ -123,10 +123,12 @@ def measure(path, feeds, threads):
     # Or its idle threads would take cores from the next contender.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     ours, theirs = metol.Session(path, threads=threads), onnxruntime.InferenceSession(path, options)
+    if ours.provider == "cpu":
+        return "left to ONNX Runtime"
     runs = {"Metol": partial(ours.run, feeds), "ONNX Runtime": partial(theirs.run, None, feeds)}
     count = max(2, int(_SECONDS_IN_A_ROW / min(interleaved(runs, rounds=1).values())))
     seconds = interleaved({name: lambda run=run: [run() for _ in range(count)] for name, run in runs.items()}, rounds=9)
-    return seconds["Metol"] / count, seconds["ONNX Runtime"] / seconds["Metol"]
+    return f"{1e3 * seconds['Metol'] / count:.2f} ({seconds['ONNX Runtime'] / seconds['Metol']:.1f}×)"
 
 
 def main():
@@ -145,8 +147,7 @@ def main():
         for kind in FORMATS:
             with tempfile.TemporaryDirectory() as folder:
                 path = quantise(model, feeds, Path(folder), kind)
-                for seconds, ratio in (measure(path, feeds, threads) for threads in arguments.threads):
-                    cells.append(f"{1e3 * seconds:.2f} ({ratio:.1f}×)")
+                cells += [measure(path, feeds, threads) for threads in arguments.threads]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -77,3 +77,12 @@ def test_weights_too_large_for_the_cache_are_cut_into_overlapping_tiles(target):
     make.output(make.quantised(make.node("Conv", image, *operands, pads=[1] * 4), (1, 301, 3, 7), about))
     executable = assert_agrees(make.model(), make.feeds, [0], target)
     assert [301 % step.kernel.channels > 0 for step in executable.steps if isinstance(step.kernel, Product8)] == [True]
+
+
+@pytest.mark.parametrize("channels", [3, 21])
+def test_long_rows_and_large_transposes(channels):
+    make = Maker(channels)
+    make.feeds["x"] = make.random.normal(size=(1, channels, 37, 131)).astype(np.float32)
+    image = make.quantised("x", make.feeds["x"].shape, 0.03)
+    make.outputs[random_graphs.depthwise(make, random_graphs.convolution(make, image, groups=1)).name] = 0
+    assert_agrees(make.model(), make.feeds, [0], host_target())

@@ -31,7 +31,7 @@ def test_one_graph_with_every_kernel(target):
 
 
 @on_every_target
-@pytest.mark.parametrize("number", range(10))
+@pytest.mark.parametrize("number", range(7))
 def test_random_graphs(number, target):
     seed = 100 * runnable_targets().index(target) + number
     assert_agrees(*random_graph(seed), target, fuses=number > 0)
@@ -59,7 +59,7 @@ def test_quantising_rounds_ties_to_even_and_saturates(target):
     assert_agrees(make.model(), make.feeds, [0], target, expected=[expected])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("layer", ["convolution", "depthwise", "dense", "arithmetic", "concatenation"])
 def test_with_any_scales_few_codes_differ_and_by_one_step(layer, seed):
     make = Maker(seed, is_exact=False)

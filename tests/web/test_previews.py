@@ -73,6 +73,18 @@ def test_an_enlargement(client, shoot, name, write, scale):
     assert largest_difference(shown, part_of(tifffile.imread(shoot / f"a_upscale-{scale}x.tif"), scale) / 257) <= 1
 
 
+@pytest.mark.parametrize("size", [250, 1001])
+def test_a_part_of_a_delivery_size(client, shoot, size):
+    write_noisy(shoot / "a.jpg")
+    recipe = {"task": "upscale", "size": size, "sharpen": 50, "strength": 60}
+    shown = fetch_picture(client, "after", photo="a.jpg", denoise="true", **recipe, **REGION)
+    (name,) = run_batch(client, "a.jpg", denoise=True, **recipe)["results"]
+    saved = tifffile.imread(shoot / name) / 257
+    top, left = REGION["y"] * len(saved) // 300, REGION["x"] * size // 420
+    assert abs(shown.shape[1] - REGION["width"] * size / 420) < 2
+    assert largest_difference(shown, saved[top : top + len(shown), left : left + shown.shape[1]]) <= 1
+
+
 def test_a_close_look_at_a_mask(client, shoot, models):
     sam_package(models)
     tifffile.imwrite(shoot / "a.tif", painted(disc(300, 420, 200, 200, 60)))

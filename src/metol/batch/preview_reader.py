@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from queue import LifoQueue
 from typing import TypeVar
@@ -27,6 +28,16 @@ class PreviewReader:
             self._idle.put(helper)
         self._opening = {is_result: threading.Lock() for is_result in (False, True)}
         self._pictures: dict[bool, Picture] = {}
+
+    def warm_up(self) -> None:
+        """Start the helpers and their imports in the background, ahead of the first thumbnail."""
+
+        def start() -> None:
+            with suppress(MetolError, OSError):
+                self._call(version_of, Path())
+
+        for _ in self._helpers:
+            threading.Thread(target=start, daemon=True).start()
 
     def card(self, path: Path) -> tuple[Facts, bytes | None, str | None]:
         """The metadata, and a thumbnail or else the reason why there is none."""

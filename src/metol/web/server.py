@@ -49,6 +49,10 @@ class PageServer:
         )
         self._server = uvicorn.Server(config)
 
+    def warm_up(self) -> None:
+        """Use the time that a browser takes to start."""
+        self._state.reader.warm_up()
+
     def run(self) -> None:
         """Serve until `stop` or a signal."""
         log = logging.getLogger("uvicorn.error")

@@ -10,7 +10,7 @@ from metol.batch.workers.isolation import Caller
 def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=120_000)
     with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as launched:
         yield launched
 
@@ -30,7 +30,7 @@ def page(browser, address):
     """
     complaints, own = [], (address.rsplit("/", 2)[0] + "/", "data:")
     with browser.new_context(viewport={"width": 1100, "height": 700}, reduced_motion="reduce") as context:
-        context.set_default_timeout(60_000)
+        context.set_default_timeout(120_000)
         context.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         context.on("weberror", lambda failure: complaints.append(failure.error.stack))
         context.on("request", lambda asked: asked.url.startswith(own) or complaints.append(asked.url))

@@ -44,4 +44,5 @@ def command(folder: Path, port: int, no_browser: bool, provider: str | None, thr
             redirect = stack.enter_context(redirect_to(server.address))
             # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=(redirect,), daemon=True).start()
+        server.warm_up()
         server.run()

@@ -43,6 +43,7 @@ def read_survey(
 def card(state: TheState, photo: str) -> Response:
     """A photo that cannot be shown is an ordinary part of a folder, so it gets a card too."""
     state.folder.locate(photo)
+    state.survey.give_way()
     try:
         facts, thumbnail, problem = state.reader.card(state.folder.photo(photo))
     except MetolError as error:

@@ -1,12 +1,13 @@
 """Learns about the folder in the background: metadata, the sources of results and, when asked, noise."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from metol.batch.filters import Facts
 from metol.batch.workers.isolation import Caller
@@ -18,8 +19,11 @@ from metol.web.shoot.lineage import Lineage, has_label, recorded_kind
 from metol.web.shoot.scanning import Directory, File, in_tree_order, scan, walk
 from metol.web.shoot.shots import Shot, shots_in
 
+_Result = TypeVar("_Result")
 _FILES_AT_ONCE = 100
 _FOLDERS_AT_ONCE = 200
+# Reading waits until no thumbnail has been asked for this long, but not for ever.
+_QUIET_SECONDS, _LONGEST_WAIT_SECONDS = 0.3, 4
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Survey:
         self._grouping: _Grouping | None = None
         self._unwalked: Iterator[Directory] | None = None
         self._wanted, self._wants_noise = View(), False
+        self._busy_at = 0.0
         self._changed, self._is_closed = threading.Condition(), False
         threading.Thread(target=self._work, daemon=True).start()
 
@@ -66,6 +71,7 @@ class Survey:
             self._views[view], self._grouping = [each.id for each in directories], None
             self._add(directories)
             self._unwalked = None if view == View(deep=True) else self._whole_tree()
+        self.give_way()
         return top
 
     def report(self, view: View, *, noise: bool, since: int = 0, grouping: int = 0) -> dict[str, Any]:
@@ -87,6 +93,10 @@ class Survey:
             }
             is_known = report["grouping"] == grouping
             return report if is_known else report | {"shots": [shot.as_dict(self._facts) for shot in shots]}
+
+    def give_way(self) -> None:
+        """The grid is at work, and needs the processor first."""
+        self._busy_at = time.monotonic()
 
     def close(self) -> None:
         with self._changed:
@@ -154,19 +164,25 @@ class Survey:
         ids = {file.id for file in files}
         self._origins = {result: id for result, id in self._origins.items() if id and id not in ids}
 
+    def _in_helper(self, read: Callable[[Folder, Any], _Result], argument: object) -> _Result | None:
+        """None if it fails."""
+        latest = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while (wait := min(self._busy_at + _QUIET_SECONDS, latest) - time.monotonic()) > 0:
+            time.sleep(wait)
+        with suppress(MetolError, OSError, MemoryError):
+            return self._helper.call(read, self._folder, argument)
+        if self._is_closed:
+            raise Cancelled("the page has stopped")
+        return None
+
     def _read(self, files: list[File]) -> None:
-        try:
-            found = self._helper.call(reading.facts_of, self._folder, [file.id for file in files])
-        except Cancelled:
-            raise
-        except (MetolError, OSError, MemoryError):
-            found = [Facts(raw=False)]
-            if len(files) > 1:  # One of them has crashed the helper.
-                for file in files:
-                    self._read([file])
-                return
+        found = self._in_helper(reading.facts_of, [file.id for file in files])
+        if found is None and len(files) > 1:  # One of them has crashed the helper.
+            for file in files:
+                self._read([file])
+            return
         with self._changed:
-            for file, facts in zip(files, found, strict=True):
+            for file, facts in zip(files, found or [Facts(raw=False)], strict=True):
                 self._facts[file], self._learnt_at[file] = facts, next(self._clock)
                 if recorded_kind(facts):
                     self._grouping = None
@@ -187,13 +203,7 @@ class Survey:
                     self._grouping = None
 
     def _measure(self, file: File) -> None:
-        try:
-            level: float | None = self._helper.call(reading.noise_of, self._folder, file.id)
-        except Cancelled:
-            raise
-        except (MetolError, OSError, MemoryError):
-            level = None
-        self._levels.put(file, level)
+        self._levels.put(file, self._in_helper(reading.noise_of, file.id))
         with self._changed:
             self._learnt_at[file] = next(self._clock)
 

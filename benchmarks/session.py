@@ -1,4 +1,4 @@
-"""What `auto` costs over bare ONNX Runtime on networks that our kernels do not suit, and how a session holds up.
+"""How `auto` compares with bare ONNX Runtime where our kernels gain least, and how a session holds up.
 
 python -m benchmarks.session    (downloads all-MiniLM-L6-v2, 90 MB, once)
 """
@@ -44,6 +44,14 @@ def one_addition():
     return net.finish(net.node("Add", net.input("input", [1, 1, 1, 4]), net.constant([1.0])))
 
 
+def perceptron():
+    net = Network()
+    tensor = net.input("input", ["batch", 784])
+    for depth, width in ((784, 512), (512, 256), (256, 10)):
+        tensor = net.node("Relu", net.node("Gemm", tensor, net.weights((depth, width), depth), net.bias(width)))
+    return net.finish(tensor, rank=2)
+
+
 def tokens(length):
     ids = np.random.default_rng(0).integers(1000, 30000, (1, length))
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
@@ -53,12 +61,19 @@ def picture(*shape, seed=0):
     return {"input": np.random.default_rng(seed).random(shape, np.float32)}
 
 
-def against_bare_onnxruntime(label, model, feeds):
-    bare = import_onnxruntime().InferenceSession(model, providers=["CPUExecutionProvider"])
+def against_bare_onnxruntime(label, model, feeds, *others):
+    """With `others`, one timed call goes through all the feeds."""
+    options = import_onnxruntime().SessionOptions()
+    # Its threads must not spin into our turn.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    bare = import_onnxruntime().InferenceSession(model, options, providers=["CPUExecutionProvider"])
     with metol.Session(model, "auto") as session:
         results = session.run(feeds)
         agreement = least_signal_to_error(results, dict(zip(results, bare.run(None, feeds), strict=True)))
-        seconds = median_seconds({"bare": partial(bare.run, None, feeds), "auto": partial(session.run, feeds)}, 8)
+        runs = {"bare": partial(bare.run, None), "auto": session.run}
+        seconds = median_seconds(
+            {name: lambda run=run: list(map(run, (feeds, *others))) for name, run in runs.items()}, 8
+        )
         times = f"{seconds['bare'] * 1000:9.3f} {seconds['auto'] * 1000:9.3f} {seconds['auto'] / seconds['bare']:6.2f}"
         print(f"{label:26} {times}  {session.provider:7} {agreement:4.0f} dB")
 
@@ -82,10 +97,10 @@ def main():
     minilm = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     resnet = resnet18()
     print(f"{'':26} {'bare ms':>9} {'auto ms':>9} {'ratio':>6}  ran on  agreement")
-    against_bare_onnxruntime("ResNet-18, batch 1", resnet, picture(1, 3, 224, 224))
     against_bare_onnxruntime("ResNet-18, batch 8", resnet, picture(8, 3, 224, 224))
-    against_bare_onnxruntime("MiniLM-L6-v2, 16 tokens", minilm, tokens(16))
-    against_bare_onnxruntime("MiniLM-L6-v2, 128 tokens", minilm, tokens(128))
+    against_bare_onnxruntime("ResNet-18, 32×32", resnet18(32, 32), picture(1, 3, 32, 32))
+    against_bare_onnxruntime("MiniLM, 40 lengths in turn", minilm, *map(tokens, range(10, 50)))
+    against_bare_onnxruntime("perceptron, batch 256", perceptron(), picture(256, 784))
     against_bare_onnxruntime("one addition (overhead)", one_addition(), picture(1, 1, 1, 4))
     endurance()
 

@@ -17,6 +17,15 @@ pytestmark = pytest.mark.slow
 SMALL_VIT = partial(networks.VisionTransformer, 32, 2, 2, 64)
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """PyTorch's threads would spin beside other tests."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def native_result(module, model, batch, provider="native"):
     with metol.Session(model, provider, threads=2) as session, torch.no_grad():
         result = session.run({"input": batch.numpy()})["output"]

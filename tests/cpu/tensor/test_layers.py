@@ -222,6 +222,12 @@ def test_weights_too_deep_for_the_cache_are_taken_in_parts():
     assert executable.steps[1].kernel.runs_at_once
 
 
+@pytest.mark.parametrize(("side", "stride", "taps"), [(1, 1, 1), (2, 2, 4), (2, 1, 9)])
+def test_taps_that_meet_only_padding_are_dropped(side, stride, taps):
+    executable = assert_agrees(*build(lambda net, x: net.conv(x, 8, 16, strides=[stride] * 2), (3, 8, side, side)))
+    assert [step.weights.size for step in executable.steps if step.weights is not None] == [taps * 8 * 16]
+
+
 def test_an_input_may_lie_in_any_order():
     model, feeds = build(squeezed_and_excited, (2, 3, 10, 10))
     executable = compiled(model, feeds)

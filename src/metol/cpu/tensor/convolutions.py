@@ -25,6 +25,7 @@ _LEAST_WINOGRAD_DEPTH = 16
 
 
 def convolution(builder: Builder, source: Tensor, operation: Convolution, shape: Dimensions) -> Runs:
+    operation = _cropped(operation, source.shape[2:], shape[2:])
     weights, window, groups = operation.weights, operation.window, operation.groups
     formula = Formula.of("result" if operation.bias is None else ("add", "result", operation.bias))
     is_depthwise = groups > 1 and weights.shape[:2] == (groups, 1) and window.size[1] <= _MOST_UNROLLED_COLUMNS
@@ -60,6 +61,21 @@ def pool(builder: Builder, source: Tensor, operation: Pool, shape: Dimensions) -
         formula = Formula.of(("div", "result", Operand(builder.whole_rows(areas, 3).ravel(), is_scalar=True)))
     _windows(builder, pixels, window, "max" if operation.takes_maximum else "sum", results, formula)
     return results
+
+
+def _cropped(operation: Convolution, source: Dimensions, result: Dimensions) -> Convolution:
+    """Without the taps that meet only padding. On an image of one pixel, that is most of the weights."""
+    window, kept = operation.window, []
+    for axis in (0, 1):
+        positions = _positions(window, axis, result[axis])
+        kept.append(np.flatnonzero((positions[-1] >= 0) & (positions[0] < source[axis])).tolist())
+    down, across = kept
+    if not (down and across) or (len(down), len(across)) == window.size:
+        return operation
+    top, left = (window.padding[axis] - taps[0] * window.dilations[axis] for axis, taps in enumerate(kept))
+    window = replace(window, size=(len(down), len(across)), padding=(top, left, *window.padding[2:]))
+    weights = operation.weights[:, :, down[0] : down[-1] + 1, across[0] : across[-1] + 1]
+    return replace(operation, window=window, weights=weights)
 
 
 def _group_by_group(builder: Builder, source: Tensor, operation: Convolution, shape: Dimensions) -> Runs:

@@ -14,6 +14,8 @@ from metol.graph.values import static_shape
 _PRODUCTS_PER_CYCLE = 32
 # Of their time. On plain matrix products, both sides are near the processor's peak.
 _PRODUCT_SAVING, _CONVOLUTION_SAVING = 0.03, 0.15
+# With fewer, both sides only wait for the weights.
+_FEWEST_PIXELS = 16
 # What ONNX Runtime spends on each value that a node gives, and on the node itself.
 _COST_OF_A_VALUE, _COST_OF_A_NODE = 0.2, 2000
 _THEIR_OVERHEAD = 1.1
@@ -66,7 +68,10 @@ def _products(node: ir.Node) -> float:
 
 
 def _saving(node: ir.Node) -> float:
-    return _PRODUCT_SAVING if node.op_type in ("MatMul", "Gemm", "Einsum") else _CONVOLUTION_SAVING
+    if node.op_type in ("MatMul", "Gemm", "Einsum"):
+        return _PRODUCT_SAVING
+    shape = static_shape(node.outputs[0]) or ()
+    return _CONVOLUTION_SAVING if math.prod(shape[:1] + shape[2:]) >= _FEWEST_PIXELS else 0
 
 
 def _other_cycles(nodes: Sequence[ir.Node]) -> float:

@@ -50,7 +50,8 @@ def windows_script(python: str, variables: Mapping[str, str]) -> bytes:
         "chcp 65001 <nul >nul",
         *(f'set "{name}={value.replace("%", "%%")}"' for name, value in variables.items()),
         f'"{python.replace("%", "%%")}" {_ARGUMENTS} >>"%~dp0{REPLIES_NAME}" 2>"%~dp0{LOG_NAME}"',
-        f'(echo.&echo exited)>>"%~dp0{REPLIES_NAME}"',
+        f'echo.>>"%~dp0{REPLIES_NAME}"',
+        f'echo exited>>"%~dp0{REPLIES_NAME}"',
         "more >nul",
     ]
     return "".join(f"{line}\r\n" for line in lines).encode()

@@ -52,6 +52,11 @@ ALL_WITHOUT_QEMU = [
     "tests/store/install/test_installing.py",
     "tests/store/install/test_own_folder.py",
     "tests/store/test_settings.py",
+    "tests/web/test_redirect.py",
+    "tests/web/test_routes.py::test_cards_are_upright_with_iso_and_rating",
+    "tests/web/test_routes.py::test_a_batch_gives_each_reason_and_does_nothing_twice",
+    "tests/web/test_safety.py::test_every_request_needs_the_token",
+    "tests/web/test_safety.py::test_an_upload_is_a_photo_and_replaces_nothing",
 ]
 
 ONLY_ON_LINUX = {

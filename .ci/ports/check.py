@@ -54,8 +54,6 @@ ALL_WITHOUT_QEMU = [
     "tests/store/test_settings.py",
     "tests/web/test_redirect.py",
     "tests/web/test_routes.py::test_cards_are_upright_with_iso_and_rating",
-    "tests/web/test_routes.py::test_a_batch_gives_each_reason_and_does_nothing_twice",
-    "tests/web/test_safety.py::test_every_request_needs_the_token",
     "tests/web/test_safety.py::test_an_upload_is_a_photo_and_replaces_nothing",
 ]
 

@@ -14,7 +14,7 @@ from training.scenes import Scenes, log_uniform, night, stars
 SIDE = 128
 PARTS = 3
 KIND_SHARES = {"camera": 0.54, "white": 0.34, "grain": 0.1, "clean": 0.02}
-SHARP_SHARES = {"camera": 0.1, "white": 0.92, "grain": 0.65, "clean": 0.8}
+SHARP_SHARES = {"camera": 0.1, "white": 0.92, "grain": 0.65, "clean": 0.8, "web": 0.9}
 JPEG_SHARES = {"camera": 0.6, "white": 0.05, "grain": 0.25}
 STARRY_SHARE = 0.04
 # How roughly each kind of noise is measured, and how low. Real cameras leave more noise than their flat places show.
@@ -152,6 +152,13 @@ def with_grain(photo: torch.Tensor, random: np.random.Generator) -> Pair:
     return Pair(photo + grain * log_uniform(random, 3, 26) / 255, photo)
 
 
+def for_the_web(photo: torch.Tensor, random: np.random.Generator) -> Pair:
+    """Compress hard, usually after adding white noise. Compression alone does not count as noise."""
+    is_noisy, quality = random.random() < 0.65, int(random.integers(55, 92))
+    saved = optics.jpeg(photo + torch.randn_like(photo) * is_noisy * log_uniform(random, 4, 18) / 255, quality, 2)
+    return Pair(saved, photo if is_noisy else saved)
+
+
 def with_faint_texture(photo: torch.Tensor, scenes: Scenes) -> torch.Tensor:
     """Lend a photo a little of another's detail. Skin, paper and cloth have some, which published photos have lost."""
     random = scenes.random
@@ -206,6 +213,8 @@ def one_part(
     photo = sharp_scene(scenes, camera, is_dense) if is_sharp else soft_scene(scenes, zoom)
     if scenes.random.random() < STARRY_SHARE:
         photo = starry(photo, scenes.random)
+    if kind == "web":
+        return for_the_web(photo, camera), kind
     if kind == "clean":
         photo = optics.quantise(optics.luma(photo).expand(3, -1, -1) if camera.random() < 0.08 else photo)
         return Pair(photo, photo), kind

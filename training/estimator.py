@@ -17,12 +17,14 @@ from training.scenes import Scenes
 from training.soap import Soap
 
 PARTS, FEATURES, WIDTH, NARROW = 4, 35, 64, 32
-KIND_SHARES = {"camera": 0.48, "white": 0.09, "grain": 0.16, "clean": 0.27}
+KIND_SHARES = {"camera": 0.41, "white": 0.08, "grain": 0.12, "clean": 0.25, "web": 0.14}
 # If only soft photos had a camera's noise, the network would call every sharp one clean.
 SHARP_SHARES = developed.SHARP_SHARES | {"camera": 0.4}
 BATCH, BLOCKS, RATE = 48, 128, 5e-3
 # There are far more blocks than photos, so judging each block too curbs overfitting.
 GUESS_WEIGHT = 0.2
+# Softening a clean photo is worse than leaving some noise.
+CLEAN_WEIGHT = 3
 
 
 class Estimator(nn.Module):
@@ -92,19 +94,23 @@ def varied(features: torch.Tensor, truths: torch.Tensor) -> tuple[torch.Tensor, 
 def loss(estimates: torch.Tensor, guesses: torch.Tensor, truths: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
     """Return the mean size of the errors. A brightness counts by how much of the photo has it."""
     is_clean, near = truths.amax((1, 2), keepdim=True) == 0, nearness(features)
-    errors = torch.where(is_clean, (estimates + 0.1).relu(), estimates - truths)
+    errors = torch.where(is_clean, (estimates + 0.1).relu() * CLEAN_WEIGHT, estimates - truths)
     weights = (near.mean(2, keepdim=True) + 0.002).sqrt()
     pooled = ((errors.square() + 0.03**2).sqrt() * weights / weights.mean(1, keepdim=True)).mean()
     return pooled + GUESS_WEIGHT * (guesses - (near / near.sum(1, keepdim=True)).mT @ truths).abs().mean()
 
 
-def train(features: torch.Tensor, truths: torch.Tensor, steps: int) -> Estimator:
-    """Fit a new network to these examples."""
+def train(features: torch.Tensor, truths: torch.Tensor, steps: int, start: Path | None = None) -> Estimator:
+    """Fit a network to these examples. One that starts from stored weights learns more slowly, to keep what it knew."""
     torch.manual_seed(0)
     network, losses = Estimator(), []
+    if start:
+        with np.load(start) as stored:
+            network.load_state_dict({name: torch.from_numpy(stored[name]) for name in stored})
+    rate = RATE / 4 if start else RATE
     optimiser = Soap(network.parameters(), decay=0.1)
     for step in range(steps):
-        optimiser.param_groups[0]["lr"] = RATE * min((step + 1) / 50, 1, (steps - step) / (0.7 * steps))
+        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 50, 1, (steps - step) / (0.7 * steps))
         chosen = torch.randint(len(features), (BATCH,))
         batch, truth = varied(some_blocks(features[chosen], truths[chosen]), truths[chosen])
         optimiser.zero_grad()
@@ -129,13 +135,15 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("photos", type=Path, nargs="+")
     parser.add_argument("--examples", type=int, default=12000)
     parser.add_argument("--steps", type=int, default=12000)
+    parser.add_argument("--start-from", type=Path, metavar="NPZ")
     parser.add_argument("--output", type=Path, default=OUTPUT / product.WEIGHTS_FILE.name)
     options = parser.parse_args(arguments)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%X")
     torch.set_num_threads(1)
     scenes = Scenes(options.photos, np.random.default_rng(0))
     columns = zip(*(example(scenes) for _ in range(options.examples)), strict=True)
-    save(train(*(torch.from_numpy(np.stack(column)) for column in columns), options.steps), options.output)
+    features, truths = (torch.from_numpy(np.stack(column)) for column in columns)
+    save(train(features, truths, options.steps, options.start_from), options.output)
 
 
 if __name__ == "__main__":

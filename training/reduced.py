@@ -13,7 +13,7 @@ from training.scenes import Scenes, log_uniform, to_picture, to_tensor
 
 SIDE = 64
 FILTER_SHARES = {Resampling.BICUBIC: 0.93, Resampling.LANCZOS: 0.04, Resampling.BOX: 0.03}
-KIND_SHARES = {"clean": 0.56, "jpeg": 0.24, "jpeg twice": 0.06, "noisy": 0.04, "denoised": 0.1}
+KIND_SHARES = {"clean": 0.55, "jpeg": 0.21, "jpeg twice": 0.05, "noisy": 0.03, "denoised": 0.16}
 SOFT_SHARE = 0.06
 # A network cannot tell missed focus from a blurred background, so the target keeps most of the blur.
 BLUR_KEPT = 0.85

@@ -60,7 +60,7 @@ def set5(scale, enlarge):
 
 
 def upscale():
-    for scale, target in {2: 36.8, 4: 30.7}.items():
+    for scale, target in {2: 37.1, 4: 31.1}.items():
         bicubic = set5(scale, lambda small, scale: resized(small, scale, Image.Resampling.BICUBIC))
         ours = set5(scale, lambda small, scale: metol.upscale(small, scale=scale))
         yield Score(f"Set5 {scale}x, bicubic", bicubic)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.ndimage import gaussian_filter
 from skimage import data as samples
 
+from benchmarks.model_quality import as_jpeg, middle_crops
 from metol.imaging.noise.developed import measure_noise
 from metol.imaging.noise.levels import BRIGHTNESSES, PhotoNoise, band_powers, blocks_of
 
@@ -58,3 +60,14 @@ def test_planes_give_each_pixel_the_level_of_its_brightness():
     noise = PhotoNoise(np.float32(np.outer(BRIGHTNESSES, np.arange(1, 7))))
     rows = np.float32(np.random.default_rng(0).uniform(0.05, 0.95, (5, 7, 3)))
     assert noise.planes(rows) == pytest.approx(rows.mean(axis=2, keepdims=True) * np.arange(1, 7), abs=6 / 255)
+
+
+def test_noise_shows_through_hard_compression_of_small_photos(data):
+    photos = [np.asarray(Image.fromarray(crop).reduce(3)) / 255 for crop in middle_crops("cid22-check", 480)]
+
+    def median_level(sigma):
+        jpegs = (as_jpeg(np.uint8(saved(photo + white(photo.shape, sigma)) * 255), 70) for photo in photos)
+        return np.median([measure_noise(saved(jpeg / 255)).levels[MIDTONES, :3].mean() * 255 for jpeg in jpegs])
+
+    assert median_level(0) < 2
+    assert 4 < median_level(6) < 9

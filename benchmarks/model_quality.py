@@ -9,7 +9,7 @@ import json
 import os
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -49,11 +49,11 @@ def resized(pixels, scale, resampling):
     return np.asarray(Image.fromarray(pixels).resize((pixels.shape[1] * scale, pixels.shape[0] * scale), resampling))
 
 
-def set5(scale, enlarge):
+def set5(scale, enlarge, quality=None):
     """Mean PSNR on luma, less a border as wide as the scale, as the literature has it."""
     scores = []
     for path in sorted((IMAGES / f"set5/lr-x{scale}").glob("*.png")):
-        result = enlarge(read(path), scale)
+        result = enlarge(as_jpeg(read(path), quality) if quality else read(path), scale)
         truth = read(IMAGES / "set5/hr" / path.name)[: result.shape[0], : result.shape[1]]
         scores.append(psnr(*(image[scale:-scale, scale:-scale] @ STUDIO_LUMA for image in (result, truth)), 255))
     return np.mean(scores)
@@ -65,10 +65,11 @@ def upscale():
         ours = set5(scale, lambda small, scale: metol.upscale(small, scale=scale))
         yield Score(f"Set5 {scale}x, bicubic", bicubic)
         yield Score(f"Set5 {scale}x, upscaled", ours, target)
-        lanczos = set5(scale, lambda small, scale: resized(as_jpeg(small), scale, Image.Resampling.LANCZOS))
-        ours = set5(scale, lambda small, scale: metol.upscale(as_jpeg(small), scale=scale))
-        yield Score(f"Set5 {scale}x from JPEG 85, Lanczos", lanczos)
-        yield Score(f"Set5 {scale}x from JPEG 85, upscaled", ours, lanczos + 1)
+        for quality, least_gain in {85: 1, 30: 0.5}.items():
+            lanczos = set5(scale, partial(resized, resampling=Image.Resampling.LANCZOS), quality)
+            ours = set5(scale, lambda small, scale: metol.upscale(small, scale=scale), quality)
+            yield Score(f"Set5 {scale}x from JPEG {quality}, Lanczos", lanczos)
+            yield Score(f"Set5 {scale}x from JPEG {quality}, upscaled", ours, lanczos + least_gain)
 
 
 def middle_crops(folder, side):

@@ -17,7 +17,7 @@ NO_EFFECT = {
     "__init__.py",
     "errors.py",
     *(f"base/{name}.py" for name in ("cache", "cancellation", "cores", "extras", "files", "libraries")),
-    *(f"base/{name}.py" for name in ("permissions", "precision", "spool")),
+    *(f"base/{name}.py" for name in ("permissions", "precision", "side_work", "spool")),
 }
 
 

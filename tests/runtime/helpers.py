@@ -52,11 +52,11 @@ def endless_feeds(turns=1 << 62):
     return {"x": np.array(0, np.float32), "turns": np.array(turns)}
 
 
-def mixed_network(channels=16):
+def mixed_network(channels=16, between="LogSoftmax"):
     """Convolutions on both sides of a node that only ONNX Runtime has."""
     net = Network()
     tensor = net.node("Relu", net.conv(net.input("input", [1, 3, "height", "width"]), 3, channels))
-    return net.finish(net.conv(net.node("LogSoftmax", tensor, axis=1), channels, 3))
+    return net.finish(net.conv(net.node(between, tensor, axis=1), channels, 3))
 
 
 def noise(*shape, seed=0):

@@ -27,7 +27,7 @@ _KEPT_BYTES = 512 << 20
 
 
 @dataclass(frozen=True)
-class Step:
+class PreviewStep:
     """A task for one kind of source, with its options and its model."""
 
     task: TaskSpec
@@ -60,13 +60,13 @@ class PreviewCache:
         self._kept: LRUCache[Hashable, Preview] = LRUCache(_KEPT_BYTES, _cached_bytes)
         self._lock = threading.Lock()
 
-    def prepare(self, steps: Sequence[Step], settings: Settings) -> str:
+    def prepare(self, steps: Sequence[PreviewStep], settings: Settings) -> str:
         """Load the models ahead of their first run, and return the provider."""
         with self._lock:
             return [step.task.open(model, step.options).provider for step, model, _ in self._load(steps, settings)][-1]
 
     def run(
-        self, steps: Sequence[Step], settings: Settings, picture: Picture, region: Region, progress: Progress
+        self, steps: Sequence[PreviewStep], settings: Settings, picture: Picture, region: Region, progress: Progress
     ) -> Preview:
         """`region` is in the source's pixels. The result covers it, rounded out to whole pixels of its own."""
         options = steps[-1].options
@@ -85,7 +85,7 @@ class PreviewCache:
         assert isinstance(preview.result, Photo)
         return replace(preview, result=preview.result.crop(start, 0, end - start, preview.result.height))
 
-    def plane(self, step: Step, settings: Settings, picture: Picture) -> Floats:
+    def plane(self, step: PreviewStep, settings: Settings, picture: Picture) -> Floats:
         """The whole result of a task that maps a photo. It is shared, and must not be changed."""
         with self._lock:
             ((_, model, key),) = self._load([step], settings)
@@ -103,7 +103,9 @@ class PreviewCache:
                 model.close()
             self._kept.clear()
 
-    def _load(self, steps: Sequence[Step], settings: Settings) -> list[tuple[Step, LoadedModel, Hashable]]:
+    def _load(
+        self, steps: Sequence[PreviewStep], settings: Settings
+    ) -> list[tuple[PreviewStep, LoadedModel, Hashable]]:
         """Each step with its model, and a key that changes whenever its result would."""
         caches = [self._models[place] for place in range(len(steps), 0, -1)]
         return [
@@ -112,7 +114,7 @@ class PreviewCache:
         ]
 
     def _computed(
-        self, steps: Sequence[Step], settings: Settings, picture: Picture, region: Region, progress: Progress
+        self, steps: Sequence[PreviewStep], settings: Settings, picture: Picture, region: Region, progress: Progress
     ) -> Preview:
         with self._lock:
             loaded = self._load(steps, settings)

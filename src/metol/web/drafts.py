@@ -26,7 +26,7 @@ _KEPT_DRAFTS = 3
 
 
 @dataclass(frozen=True)
-class Step:
+class DraftStep:
     action: Literal["add", "find_subject", "choose"]
     points: tuple[tuple[float, float], ...] = ()
     exclude: tuple[tuple[float, float], ...] = ()
@@ -34,7 +34,7 @@ class Step:
     candidate: int = 0
 
 
-Steps = tuple[Step, ...]
+Steps = tuple[DraftStep, ...]
 
 
 class Draft:
@@ -42,7 +42,7 @@ class Draft:
 
     def __init__(self, selection: Selection, takes_boxes: bool) -> None:
         self._selection, self._takes_boxes = selection, takes_boxes
-        self._taken: list[Step] = []
+        self._taken: list[DraftStep] = []
         self._has_clear_subject = True
         self._full_size = lru_cache(1)(self.pixels)
         self._lock = threading.RLock()
@@ -78,7 +78,7 @@ class Draft:
         with self._lock:
             return Photo(self._full_size(steps, finish)[..., None]).crop(*region).pixels[..., 0]
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: DraftStep) -> None:
         match step.action:
             case "add":
                 self._selection.add(step.points, step.exclude, step.box)

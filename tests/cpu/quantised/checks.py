@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from metol.cpu.quantised import engine
-from metol.cpu.quantised.executable import Boundary, Place
+from metol.cpu.quantised.executable import ArenaPlace, Boundary
 from metol.cpu.quantised.lowering import lower
 from metol.cpu.target import AVX2_VNNI, AVX512, AVX512_VNNI, NEON, NEON_DOT, host_targets
 from metol.graph.passes.specialise import specialise
@@ -51,7 +51,7 @@ def guarded_buffers(executable, at_end):
             arrays.append(guarded(buffer.nbytes, at_end))
             arrays[-1][:] = buffer.view(np.uint8)
         else:
-            arrays.append(guarded(buffer.bytes, at_end) if isinstance(buffer, Place) else None)
+            arrays.append(guarded(buffer.bytes, at_end) if isinstance(buffer, ArenaPlace) else None)
     return arrays
 
 

@@ -52,8 +52,16 @@ def test_a_transformer_is_fused_alike_however_it_is_exported(opset, dynamo):
     model = networks.exported(module, batch[:2], opset, dynamo, any_batch=True)
     native_result(module, model, batch)
     kernels = kernels_of(compiled(model, {"input": batch}))
-    layer = ["Normalise", "Product", "Attention", "Product", "Normalise", "Product", "Product"]
-    assert kernels == ["Transposition", "Product", "Elementwise", *layer * 2, "Normalise", "Product", "Copy"]
+    layer = ["NormaliseKernel", "Product", "AttentionKernel", "Product", "NormaliseKernel", "Product", "Product"]
+    assert kernels == [
+        "Transposition",
+        "Product",
+        "ElementwiseKernel",
+        *layer * 2,
+        "NormaliseKernel",
+        "Product",
+        "Copy",
+    ]
 
 
 def published(load):

@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.networks import Network
 from metol.cpu.target import host_target
-from metol.cpu.tensor.builder import Buffer, Builder
+from metol.cpu.tensor.builder import Buffer, StepBuilder
 from metol.cpu.tensor.executable import link
-from metol.cpu.tensor.formula import Formula, Operand
+from metol.cpu.tensor.formula import Operand, TensorFormula
 from metol.errors import NotSupported
 from metol.graph.passes.specialise import specialise
 from metol.importers.loading import load_model
@@ -115,7 +115,7 @@ def test_movements_cost_no_step_and_arithmetic_is_fused(body, shape, kernels):
     ],
 )
 def test_a_layer_norm_is_told_from_its_look_alikes(body, is_found):
-    assert ("Normalise" in kernels_of(assert_agrees(*build(body, (2, 20, 20))))) == is_found
+    assert ("NormaliseKernel" in kernels_of(assert_agrees(*build(body, (2, 20, 20))))) == is_found
 
 
 def einsum_attention(net, x):
@@ -159,7 +159,7 @@ OTHERS = {
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_operators(name):
     kernels = kernels_of(assert_agrees(*build(OTHERS[name], (2, 6, 5, 8), opset=23)))
-    assert ("Attention" in kernels) == ("attention" in name.lower())
+    assert ("AttentionKernel" in kernels) == ("attention" in name.lower())
 
 
 def test_attention_whose_weights_are_also_an_output_is_computed_in_parts():
@@ -167,7 +167,7 @@ def test_attention_whose_weights_are_also_an_output_is_computed_in_parts():
         kept = []
         return attend(net, tokens, 1, 9, weighed=lambda weights: kept.append(weights) or weights), *kept
 
-    assert "Attention" not in kernels_of(assert_agrees(*build(body, (1, 9, 32))))
+    assert "AttentionKernel" not in kernels_of(assert_agrees(*build(body, (1, 9, 32))))
 
 
 @pytest.mark.parametrize("fill", [-np.inf, np.finfo(np.float32).min, -1e4])
@@ -193,7 +193,7 @@ def test_masks_that_hide_the_first_keys_or_all_of_them(fill, style):
     np.testing.assert_allclose(
         *results(executable, feeds), *reference(model, feeds), atol=2e-4 if fill == -1e4 else 1e-5
     )
-    assert ("Attention" in kernels_of(executable)) == (style != "chosen" or fill != -1e4)
+    assert ("AttentionKernel" in kernels_of(executable)) == (style != "chosen" or fill != -1e4)
 
 
 @pytest.mark.parametrize("groups", [1, 8])
@@ -247,9 +247,9 @@ def test_memory_is_used_again_along_a_deep_network():
 
 def test_an_address_outside_its_tensor_is_refused_before_anything_runs():
     def linked(offset):
-        builder = Builder(host_target(), "standard")
+        builder = StepBuilder(host_target(), "standard")
         source, outputs = builder.allocate(Buffer(32)), builder.new_rows(1, 16)
-        builder.add_elementwise(outputs, 16, Formula.of(("neg", Operand(np.array([source + offset])))))
+        builder.add_elementwise(outputs, 16, TensorFormula.of(("neg", Operand(np.array([source + offset])))))
         return link(builder.target, builder.buffers, builder.steps, [(source, (32,))], [(outputs[0], (16,))], False)
 
     assert results(linked(16), {"input": np.arange(32)})[0].tolist() == list(range(-16, -32, -1))

@@ -15,8 +15,8 @@ from tests.cpu.tensor.random_graphs import LAYERS, random_graph
 from tests.cpu.test_bounds import guarded_copy, guarded_zeros
 
 KERNELS = {
-    *("Attention", "Combination", "Copy", "Elementwise", "Normalise", "Product"),
-    *("RowReduction", "Softmax", "Transposition", "Windows", "Winograd"),
+    *("AttentionKernel", "Combination", "Copy", "ElementwiseKernel", "NormaliseKernel", "Product"),
+    *("RowReduction", "SoftmaxKernel", "Transposition", "Windows", "TensorWinograd"),
 }
 
 
@@ -61,7 +61,7 @@ def test_so_do_the_sixteen_bit_products(target):
                 for at_end in (False, True):
                     found = guarded_results(executable, feeds, at_end)
                     assert min(map(signal_to_error, found, reference(model, feeds))) >= 60, seed
-    assert set(seen) == {"Product16", "Winograd16"}
+    assert set(seen) == {"Product16", "TensorWinograd16"}
 
 
 def test_the_thread_count_changes_no_result():

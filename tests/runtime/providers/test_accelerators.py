@@ -38,7 +38,7 @@ def test_what_onnxruntime_keeps_on_its_cpu_is_reported(accelerator, caplog):
     def reason(model, **shapes):
         return metol.Session(model, accelerator).partitions(shapes)[0].reason
 
-    assert reason(mixed_network(), input=(1, 3, 8, 8)) == "it is the first choice"
+    assert reason(mixed_network(between="Softmax"), input=(1, 3, 8, 8)) == "it is the first choice"
     assert "keeps 1 Det on the CPU" in reason(build("g (float[4, 4] x) => (float y) { a = Relu(x) \n y = Det(a) }"))
     assert metol.Session(build("g (float[4, 4] x) => (float y) { y = Det(x) }"), accelerator).provider == "cpu"
     assert "webgpu takes no part of this model: it has none of Det" in caplog.text

@@ -14,7 +14,7 @@ _SECOND_CACHE_BYTES = 256 << 10
 _LATENCY, _FETCH, _FINISH = 4.0, 2.2, 1.5
 
 
-class Blocking(NamedTuple):
+class QuantisedBlocking(NamedTuple):
     cycles: float  # for each pixel
     pixels: int
     panel_vectors: int
@@ -23,7 +23,7 @@ class Blocking(NamedTuple):
 
 def product_blocking(
     target: Target, width: int, channels: int, words: int, is_paired: bool, has_offsets: bool
-) -> Blocking:
+) -> QuantisedBlocking:
     """`words` counts the 32-bit words of a window. Paired 16-bit products take an instruction and a register more."""
     return _product_blocking(target, width if width < _WIDE else None, channels, words, is_paired, has_offsets)
 
@@ -31,7 +31,7 @@ def product_blocking(
 @functools.cache
 def _product_blocking(
     target: Target, width: int | None, channels: int, words: int, is_paired: bool, has_offsets: bool
-) -> Blocking:
+) -> QuantisedBlocking:
     def panel_cycles(pixels: int, vectors: int, fetch: float) -> float:
         products = pixels * vectors
         turn = max(products * (0.6 if is_paired else 0.5), _LATENCY, vectors * fetch) + (pixels + vectors) / 8
@@ -49,7 +49,9 @@ def _product_blocking(
                 cycles = 8 + tile // panel * panel_cycles(pixels, vectors, fetch)
                 cycles += panel_cycles(pixels, target.vectors(tile % panel), fetch)
                 cycles += has_offsets * panel_cycles(pixels, 1, fetch)
-                options.append(Blocking(cycles * -(-channels // tile) * _share(width, pixels), pixels, vectors, tile))
+                options.append(
+                    QuantisedBlocking(cycles * -(-channels // tile) * _share(width, pixels), pixels, vectors, tile)
+                )
     return min(options, key=lambda option: option.cycles)
 
 

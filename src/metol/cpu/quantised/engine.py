@@ -13,7 +13,7 @@ from metol.base.cancellation import CancelToken
 from metol.cpu.codegen.signature import SHARES_PER_THREAD, CommandWord
 from metol.cpu.executable import aligned, aligned_zeros
 from metol.cpu.pool import ThreadPool
-from metol.cpu.quantised.executable import Boundary, Place, QuantisedExecutable
+from metol.cpu.quantised.executable import ArenaPlace, Boundary, QuantisedExecutable
 from metol.cpu.quantised.signature import LINE_BYTES
 
 # A shorter run is over before another thread has woken.
@@ -39,14 +39,14 @@ class QuantisedEngine:
                 executable.buffers[index] = aligned(buffer)
         self._threads = pool.threads if sum(step.cycles for step in executable.steps) >= _CYCLES_FOR_THREADS else 1
         self.arena_bytes = _arena_bytes(executable, self._threads)
-        self._idle = [_Workspace(executable, pool, self._threads)]
+        self._idle = [_QuantisedWorkspace(executable, pool, self._threads)]
 
     def run(self, inputs: Arrays, token: CancelToken | None = None) -> list[NDArray[Any]]:
         """Raises ValueError unless the inputs have the types and shapes that it was made for."""
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = _Workspace(self.executable, self.pool, self._threads)
+            workspace = _QuantisedWorkspace(self.executable, self.pool, self._threads)
         try:
             return workspace.run(inputs, token)
         finally:
@@ -54,10 +54,10 @@ class QuantisedEngine:
 
     def profile(self, inputs: Arrays) -> list[float]:
         """Run, and return each step's seconds."""
-        return _Workspace(self.executable, self.pool, self._threads).profile(inputs)
+        return _QuantisedWorkspace(self.executable, self.pool, self._threads).profile(inputs)
 
 
-class _Workspace:
+class _QuantisedWorkspace:
     """The memory of one run. Generated code holds raw addresses, so every array that it reads is kept alive here."""
 
     def __init__(self, executable: QuantisedExecutable, pool: ThreadPool, threads: int) -> None:
@@ -139,7 +139,7 @@ class _Workspace:
 
 
 def _arena_bytes(executable: QuantisedExecutable, threads: int) -> int:
-    places = (buffer for buffer in executable.buffers if isinstance(buffer, Place))
+    places = (buffer for buffer in executable.buffers if isinstance(buffer, ArenaPlace))
     return max((place.offsets[threads > 1] + place.bytes for place in places), default=0)
 
 
@@ -154,7 +154,9 @@ def _allocate(executable: QuantisedExecutable, threads: int) -> list[NDArray[Any
             copy = np.empty(buffer.shape, buffer.type)
             arrays.append(copy if copy.nbytes <= _MOST_COPIED_BYTES else None)
         else:
-            arrays.append(arena[buffer.offsets[threads > 1] :][: buffer.bytes] if isinstance(buffer, Place) else buffer)
+            arrays.append(
+                arena[buffer.offsets[threads > 1] :][: buffer.bytes] if isinstance(buffer, ArenaPlace) else buffer
+            )
     return arrays
 
 

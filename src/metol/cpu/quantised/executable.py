@@ -10,7 +10,7 @@ from metol.cpu.quantised.kernels.kernel import TileKernel
 from metol.cpu.target import Target
 
 
-class Step(NamedTuple):
+class QuantisedStep(NamedTuple):
     name: str
     kernel: TileKernel
     first_word: int
@@ -23,7 +23,7 @@ class Boundary(NamedTuple):
     shape: tuple[int, ...]
 
 
-class Place(NamedTuple):
+class ArenaPlace(NamedTuple):
     """Of a tensor in the arena, which is laid out in one way for one thread and in another for several."""
 
     offsets: tuple[int, int]
@@ -35,9 +35,9 @@ class QuantisedExecutable:
     """To each word, the address of a buffer is added. Buffer 0 is none; then come the inputs and the outputs."""
 
     target: Target
-    steps: list[Step]
+    steps: list[QuantisedStep]
     words: NDArray[np.int64]
     word_buffers: NDArray[np.int64]
-    buffers: list[Boundary | Place | NDArray[Any] | None]
+    buffers: list[Boundary | ArenaPlace | NDArray[Any] | None]
     input_count: int
     output_count: int

@@ -6,25 +6,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.cpu.quantised.memory import Layout
+from metol.cpu.quantised.memory import QuantisedLayout
 from metol.cpu.quantised.signature import ROUNDER
 from metol.program.quantised import terms
-from metol.program.quantised.layers import Layer
+from metol.program.quantised.layers import QuantisedLayer
 from metol.program.quantised.terms import Coding, Term
-from metol.program.quantised.views import RANGES, Tensor, View
+from metol.program.quantised.views import RANGES, QuantisedTensor, QuantisedView
 
 
 class Compiled(NamedTuple):
     terms: tuple[tuple[Any, ...], ...]
-    operands: list[View]
+    operands: list[QuantisedView]
     numbers: NDArray[np.uint32]
 
 
-def compile_formula(layer: Layer, layouts: dict[Tensor, Layout], result_offset: int = 0) -> Compiled:
+def compile_formula(
+    layer: QuantisedLayer, layouts: dict[QuantisedTensor, QuantisedLayout], result_offset: int = 0
+) -> Compiled:
     """`result_offset` is what the kernel's results lack because of how its source is stored."""
-    originals: dict[View, View] = {}
+    originals: dict[QuantisedView, QuantisedView] = {}
 
-    def as_held(view: View) -> Term:
+    def as_held(view: QuantisedView) -> Term:
         """Codes that are held as signed bytes have another range, which decides the clamps that they need."""
         offset = layouts[view.tensor].offset
         held = replace(view, tensor=replace(view.tensor, kind="int8")) if offset else view

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.cpu.quantised.executable import Boundary, Place, QuantisedExecutable, Step
-from metol.cpu.quantised.memory import Layout, arena_offsets, layouts_of, shared_arena_offsets
-from metol.cpu.quantised.selection import Choice, Selector
-from metol.cpu.quantised.signature import StreamWord, Word
+from metol.cpu.quantised.executable import ArenaPlace, Boundary, QuantisedExecutable, QuantisedStep
+from metol.cpu.quantised.memory import QuantisedLayout, arena_offsets, layouts_of, shared_arena_offsets
+from metol.cpu.quantised.selection import KernelChoice, Selector
+from metol.cpu.quantised.signature import QuantisedWord, StreamWord
 from metol.cpu.target import Target
 from metol.program.quantised.fusion import fuse, without_dead_layers
-from metol.program.quantised.layers import Layer, QuantisedProgram
-from metol.program.quantised.views import Tensor
+from metol.program.quantised.layers import QuantisedLayer, QuantisedProgram
+from metol.program.quantised.views import QuantisedTensor
 
 
 def lower(program: QuantisedProgram, target: Target, fuses: bool = True) -> QuantisedExecutable:
@@ -22,7 +22,7 @@ def lower(program: QuantisedProgram, target: Target, fuses: bool = True) -> Quan
     steps = []
     for layer in layers:
         choice = Selector(layer, layouts, target).choose()
-        steps.append(Step(layer.name, choice.kernel, len(linker.words), choice.tiling.tiles, choice.cycles))
+        steps.append(QuantisedStep(layer.name, choice.kernel, len(linker.words), choice.tiling.tiles, choice.cycles))
         linker.add(choice)
     words, word_buffers = np.array(linker.words, np.int64).T.copy()
     counts = len(program.inputs), len(program.outputs)
@@ -30,34 +30,36 @@ def lower(program: QuantisedProgram, target: Target, fuses: bool = True) -> Quan
 
 
 class _Linker:
-    def __init__(self, program: QuantisedProgram, layers: list[Layer], layouts: dict[Tensor, Layout]) -> None:
+    def __init__(
+        self, program: QuantisedProgram, layers: list[QuantisedLayer], layouts: dict[QuantisedTensor, QuantisedLayout]
+    ) -> None:
         self._layouts, boundary = layouts, [*program.inputs, *program.outputs]
         self._alone, self._shared = arena_offsets(layers, layouts), shared_arena_offsets(layers, layouts)
-        self.buffers: list[Boundary | Place | NDArray[Any] | None] = [None]
+        self.buffers: list[Boundary | ArenaPlace | NDArray[Any] | None] = [None]
         self.buffers += [Boundary(tensor.kind, tensor.shape) for tensor in boundary]
         self._numbers = {tensor: number for number, tensor in enumerate(boundary, 1)}
         self.words: list[tuple[int, int]] = []
 
-    def add(self, choice: Choice) -> None:
+    def add(self, choice: KernelChoice) -> None:
         output, run = choice.views[0].tensor, choice.tiling.run
         layout = self._layouts[output]
         # Its first writer fills a tensor's borders. Their table counts from where that one's view starts.
         borders = layout.borders[: 0 if output in self._numbers else None] - [layout.start(choice.views[0]), 0]
         fill = np.full(4, (output.fill or 0) - layout.offset * (output.fill is not None)).astype(layout.type)
         head = {
-            Word.RUNS: (len(choice.tiling.table), 0),
-            Word.RUN_TABLE: self._constant(choice.tiling.table),
-            Word.TILES: (run.tiles, 0),
-            Word.STEP: (run.block, 0),
-            Word.LAST: (run.size - run.block, 0),
-            Word.NUMBERS: self._constant(choice.numbers),
-            Word.TAPS: (len(choice.taps), 0),
-            Word.TAP_TABLE: self._constant(choice.taps),
-            Word.BORDERS: (len(borders), 0),
-            Word.BORDER_TABLE: self._constant(borders),
-            Word.BORDER_BITS: (int(fill.view(np.uint32)[0]), 0),
+            QuantisedWord.RUNS: (len(choice.tiling.table), 0),
+            QuantisedWord.RUN_TABLE: self._constant(choice.tiling.table),
+            QuantisedWord.TILES: (run.tiles, 0),
+            QuantisedWord.STEP: (run.block, 0),
+            QuantisedWord.LAST: (run.size - run.block, 0),
+            QuantisedWord.NUMBERS: self._constant(choice.numbers),
+            QuantisedWord.TAPS: (len(choice.taps), 0),
+            QuantisedWord.TAP_TABLE: self._constant(choice.taps),
+            QuantisedWord.BORDERS: (len(borders), 0),
+            QuantisedWord.BORDER_TABLE: self._constant(borders),
+            QuantisedWord.BORDER_BITS: (int(fill.view(np.uint32)[0]), 0),
         }
-        self.words += [head[Word(word)] for word in range(Word.STREAMS)]
+        self.words += [head[QuantisedWord(word)] for word in range(QuantisedWord.STREAMS)]
         addresses = [(self._layouts[view.tensor].start(view), self._buffer(view.tensor)) for view in choice.views]
         for index, address in enumerate(
             addresses + ([] if choice.weights is None else [self._constant(choice.weights)])
@@ -76,10 +78,12 @@ class _Linker:
         self.buffers.append(np.ascontiguousarray(values).reshape(-1).view(np.float32))
         return 0, len(self.buffers) - 1
 
-    def _buffer(self, tensor: Tensor) -> int:
+    def _buffer(self, tensor: QuantisedTensor) -> int:
         if tensor not in self._numbers:
             if tensor.values is None:
-                self.buffers.append(Place((self._alone[tensor], self._shared[tensor]), self._layouts[tensor].bytes))
+                self.buffers.append(
+                    ArenaPlace((self._alone[tensor], self._shared[tensor]), self._layouts[tensor].bytes)
+                )
             else:
                 self._constant(tensor.values)
             self._numbers[tensor] = len(self.buffers) - 1

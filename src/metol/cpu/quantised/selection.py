@@ -15,13 +15,20 @@ from metol.cpu.quantised.kernels.kernel import TileKernel
 from metol.cpu.quantised.kernels.product import Product8
 from metol.cpu.quantised.kernels.reduce import Pooling8, RowReduction8
 from metol.cpu.quantised.kernels.resample import Resample8
-from metol.cpu.quantised.memory import Layout
+from metol.cpu.quantised.memory import QuantisedLayout
 from metol.cpu.quantised.signature import SIZES, Access
 from metol.cpu.quantised.tiling import Axis, Tiling, merged, offset_table, tiling_of, unit_axis
 from metol.cpu.target import Target
 from metol.errors import NotSupported
-from metol.program.quantised.layers import Depthwise, Layer, Operation, Product, Reduction, Resampling
-from metol.program.quantised.views import Tensor, View
+from metol.program.quantised.layers import (
+    QuantisedDepthwise,
+    QuantisedLayer,
+    QuantisedOperation,
+    QuantisedProduct,
+    Reduction,
+    Resampling,
+)
+from metol.program.quantised.views import QuantisedTensor, QuantisedView
 
 _MOST_VECTORS = 8  # of a tile without weights
 _SPAN = 2048
@@ -29,12 +36,12 @@ _BYTES_PER_CYCLE = 24  # of weights, which one core gets from beyond its own cac
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class KernelChoice:
     """The kernel's streams are the views, and then the weights."""
 
     kernel: TileKernel
     tiling: Tiling
-    views: list[View]
+    views: list[QuantisedView]
     pixel: Axis
     channel: Axis
     numbers: NDArray[np.uint32]
@@ -44,7 +51,7 @@ class Choice:
 
 
 class Selector:
-    def __init__(self, layer: Layer, layouts: dict[Tensor, Layout], target: Target) -> None:
+    def __init__(self, layer: QuantisedLayer, layouts: dict[QuantisedTensor, QuantisedLayout], target: Target) -> None:
         self._layer, self._target, operation = layer, target, layer.operation
         self._offset = layouts[operation.source.tensor].offset if operation else 0
         self._formula = compile_formula(layer, layouts, self._offset * _total_weight(operation))
@@ -57,23 +64,23 @@ class Selector:
             Axis(size, (step,))
             for size, step in zip(operation.window if operation else (), steps[-1][len(layer.shape) :], strict=True)
         ]
-        if isinstance(operation, Product | Depthwise | Resampling):
+        if isinstance(operation, QuantisedProduct | QuantisedDepthwise | Resampling):
             steps.append([0] * len(layer.shape))
             self._types.append("float32")
         self._axes = [Axis(size, tuple(each[axis] for each in steps)) for axis, size in enumerate(layer.shape)]
         self._unit = unit_axis(len(steps))
 
-    def choose(self) -> Choice:
+    def choose(self) -> KernelChoice:
         operation = self._layer.operation
-        if isinstance(operation, Product):
+        if isinstance(operation, QuantisedProduct):
             return self._product(operation)
-        if isinstance(operation, Depthwise):
+        if isinstance(operation, QuantisedDepthwise):
             return self._depthwise(operation)
         if isinstance(operation, Resampling):
             return self._resampling(operation)
         return self._reduction(operation) if isinstance(operation, Reduction) else self._elementwise()
 
-    def _product(self, operation: Product) -> Choice:
+    def _product(self, operation: QuantisedProduct) -> KernelChoice:
         *outer, pixel = merged(self._axes[:-1]) or [self._unit]
         type_name, channel = self._types[-2], self._axes[-1]
         size, (taps, depth) = SIZES[type_name], self._runs_of_window()
@@ -107,9 +114,11 @@ class Selector:
         cycles = blocking.cycles * operation.groups * math.prod(self._layer.shape[:-1])
         cycles = max(cycles, packed.size / _BYTES_PER_CYCLE)
         tiling = tiling_of([*outer, pixel], table)
-        return Choice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, cycles, taps, packed.ravel())
+        return KernelChoice(
+            kernel, tiling, self._views, pixel, channel, self._formula.numbers, cycles, taps, packed.ravel()
+        )
 
-    def _depthwise(self, operation: Depthwise) -> Choice:
+    def _depthwise(self, operation: QuantisedDepthwise) -> KernelChoice:
         *outer, pixel = merged(self._axes[:-1]) or [self._unit]
         rows, columns = self._window
         pixel = pixel._replace(block=depthwise_pixels(self._target, pixel.size, columns.size))
@@ -121,9 +130,9 @@ class Selector:
         bias = operation.bias + self._offset * operation.weights.sum(axis=(1, 2)) if self._offset else operation.bias
         tiling, weights = tiling_of([*outer, pixel]), kernel.pack(operation.weights, bias)
         cycles, taps = self._cycles(channel, math.prod(operation.window) * 0.6), rows.offsets().ravel()
-        return Choice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, cycles, taps, weights)
+        return KernelChoice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, cycles, taps, weights)
 
-    def _reduction(self, operation: Reduction) -> Choice:
+    def _reduction(self, operation: Reduction) -> KernelChoice:
         outer, channel = self._along_output(self._axes)
         kernel: TileKernel
         if channel.strides[-1] == SIZES[self._types[-1]]:
@@ -138,9 +147,9 @@ class Selector:
             kernel = RowReduction8(**self._signature(self._unit, channel), function=operation.function, depth=depth)
             cycles = math.prod(self._layer.shape) * len(taps) * self._target.vectors(depth)
         tiling = tiling_of([*outer, channel])
-        return Choice(kernel, tiling, self._views, self._unit, channel, self._formula.numbers, cycles, taps)
+        return KernelChoice(kernel, tiling, self._views, self._unit, channel, self._formula.numbers, cycles, taps)
 
-    def _resampling(self, operation: Resampling) -> Choice:
+    def _resampling(self, operation: Resampling) -> KernelChoice:
         before, own = self._axes[: operation.axis], self._axes[operation.axis]
         (inner, channel), (source,) = self._along_output(self._axes[operation.axis + 1 :]), self._window
         indices, channel = operation.indices, self._blocked(channel)
@@ -153,9 +162,11 @@ class Selector:
         kernel = Resample8(**self._signature(self._unit, channel))
         tiling, cycles = tiling_of([*inner, channel], table.reshape(-1, table.shape[2])), self._cycles(channel, 3)
         packed = weights.view(np.uint8)
-        return Choice(kernel, tiling, self._views, self._unit, channel, self._formula.numbers, cycles, weights=packed)
+        return KernelChoice(
+            kernel, tiling, self._views, self._unit, channel, self._formula.numbers, cycles, weights=packed
+        )
 
-    def _elementwise(self) -> Choice:
+    def _elementwise(self) -> KernelChoice:
         (outer, channel), lanes, pixel = self._along_output(self._axes), self._target.lanes, self._unit
         # An operand that is contiguous along another axis is transposed, a square at a time.
         across = [
@@ -174,7 +185,9 @@ class Selector:
         # A transpose goes span by span, so that a thread reads what it has just written, and from its cache.
         spans = channel._replace(block=-(-channel.size // -(-channel.size // _SPAN)) if across else channel.size)
         tiling = tiling_of([*outer, spans, pixel, channel._replace(size=spans.block)])
-        return Choice(kernel, tiling, self._views, pixel, channel, self._formula.numbers, self._cycles(channel, 2))
+        return KernelChoice(
+            kernel, tiling, self._views, pixel, channel, self._formula.numbers, self._cycles(channel, 2)
+        )
 
     def _along_output(self, axes: list[Axis]) -> tuple[list[Axis], Axis]:
         """The other axes, and the one along which the output is contiguous."""
@@ -222,7 +235,7 @@ def _taps(axes: list[Axis]) -> NDArray[np.int64]:
     return offset_table(axes, np.zeros((1, 1), np.int64)).ravel()
 
 
-def _total_weight(operation: Operation | None) -> int:
+def _total_weight(operation: QuantisedOperation | None) -> int:
     """How much the result grows if every value of the source grows by one, unless a bias takes care of that."""
     if isinstance(operation, Reduction) and operation.function == "add":
         return math.prod(operation.window)

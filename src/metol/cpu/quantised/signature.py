@@ -21,7 +21,7 @@ def code_type(target: Target) -> str:
     return "uint8" if target.pair_product == "vpdpwssd" else "int16"
 
 
-class Word(IntEnum):
+class QuantisedWord(IntEnum):
     """Tiles lie in runs. A table has each run's offset in every stream: the output, the operands, the rest."""
 
     RUNS = 0

@@ -8,7 +8,7 @@ from metol.cpu.codegen.builder import Function
 from metol.cpu.codegen.functions import FUNCTIONS, exp_of_negative
 from metol.cpu.codegen.values import Floats, Int, Vector, Words
 from metol.cpu.quantised.lanes import Bytes, Elements, joined, narrowed, transposed
-from metol.cpu.quantised.signature import BORDER_BYTES, ROUNDER, StreamWord, TileSignature, Word
+from metol.cpu.quantised.signature import BORDER_BYTES, ROUNDER, QuantisedWord, StreamWord, TileSignature
 
 _FIRST_WHOLE = 2.0**23  # from here on, every float is an integer
 
@@ -29,7 +29,7 @@ _FUNCTIONS: dict[str, Callable[..., Vector]] = {
 }
 
 
-class Result(NamedTuple):
+class TileResult(NamedTuple):
     """Up to a vector of channels of one pixel."""
 
     pixel: int
@@ -45,17 +45,17 @@ class Tile(Function):
         super().__init__(name, (Words, Int, Int, Int, Int, Floats), kernel.target.lanes)
         self._kernel, self._accesses = kernel, kernel.streams
         self._words: Words = self.parameters[0]
-        self._numbers = self._words.floats(Word.NUMBERS)
+        self._numbers = self._words.floats(QuantisedWord.NUMBERS)
         self._stream_words = [
-            [self._words.integer(Word.STREAMS + index * len(StreamWord) + word) for word in StreamWord]
+            [self._words.integer(QuantisedWord.STREAMS + index * len(StreamWord) + word) for word in StreamWord]
             for index in range(len(self._accesses))
         ]
         self._starts = [
-            Bytes(self.builder, self._words.floats(Word.STREAMS + index * len(StreamWord)).raw)
+            Bytes(self.builder, self._words.floats(QuantisedWord.STREAMS + index * len(StreamWord)).raw)
             for index in range(len(self._accesses))
         ]
         self._addresses: list[Bytes] = []
-        self.tap_count, self.taps = self._words.integer(Word.TAPS), self._words.words(Word.TAP_TABLE)
+        self.tap_count, self.taps = self._words.integer(QuantisedWord.TAPS), self._words.words(QuantisedWord.TAP_TABLE)
 
     @property
     def sources(self) -> list[Bytes]:
@@ -63,10 +63,10 @@ class Tile(Function):
         return self._addresses[1 + len(self._kernel.operands) :]
 
     def fill_borders(self) -> None:
-        table = self._words.words(Word.BORDER_TABLE)
-        bits = Floats(self.builder, (self._words + Word.BORDER_BITS).raw)
+        table = self._words.words(QuantisedWord.BORDER_TABLE)
+        bits = Floats(self.builder, (self._words + QuantisedWord.BORDER_BITS).raw)
         piece = joined([Elements(self.builder, bits.broadcast(self.lanes).raw)] * (BORDER_BYTES // 4 // self.lanes))
-        with self.loop(*self._share(self._words.integer(Word.BORDERS))) as index:
+        with self.loop(*self._share(self._words.integer(QuantisedWord.BORDERS))) as index:
             start, length = self._starts[0] + table.integer(index * 2), table.integer(index * 2 + 1)
             with self.loop(0, length, BORDER_BYTES) as offset:
                 (start + offset.at_most(length - BORDER_BYTES)).store(piece)
@@ -74,9 +74,11 @@ class Tile(Function):
     @contextmanager
     def each(self) -> Iterator[None]:
         """Loop over this task's tiles."""
-        tiles, step, last = (self._words.integer(word) for word in (Word.TILES, Word.STEP, Word.LAST))
-        first, stop = self._share(self._words.integer(Word.RUNS) * tiles)
-        table = self._words.words(Word.RUN_TABLE)
+        tiles, step, last = (
+            self._words.integer(word) for word in (QuantisedWord.TILES, QuantisedWord.STEP, QuantisedWord.LAST)
+        )
+        first, stop = self._share(self._words.integer(QuantisedWord.RUNS) * tiles)
+        table = self._words.words(QuantisedWord.RUN_TABLE)
         with self.loop(first // tiles, (stop + tiles - 1) // tiles) as run:
             offsets = table + run * len(self._starts)
             starts = [start + offsets.integer(index) for index, start in enumerate(self._starts)]
@@ -90,7 +92,7 @@ class Tile(Function):
         task, tasks = self.parameters[3:5]
         return total * task // tasks, total * (task + 1) // tasks
 
-    def finish_results(self, results: Sequence[Result], first_channel: Int | int = 0) -> None:
+    def finish_results(self, results: Sequence[TileResult], first_channel: Int | int = 0) -> None:
         """Apply the formula to each, and store it. Their channels count from `first_channel`."""
         starts = [
             address + self.integer(first_channel) * self._stride(index, StreamWord.CHANNEL_STRIDE)
@@ -98,13 +100,13 @@ class Tile(Function):
         ]
         loaded: dict[tuple[Any, ...], Vector] = {}
 
-        def operand(result: Result) -> Callable[[int], Vector]:
+        def operand(result: TileResult) -> Callable[[int], Vector]:
             return lambda index: self._operand(1 + index, starts[1 + index], result, loaded)
 
         for first in range(0, len(results), 4):
             group = results[first : first + 4]
             values = self._stored([self._evaluate(result.value, operand(result), loaded) for result in group])
-            spans: list[tuple[Result, list[int]]] = []
+            spans: list[tuple[TileResult, list[int]]] = []
             for place, result in enumerate(group):
                 lanes = list(range(place * self.lanes, place * self.lanes + result.width))
                 if spans and self._distance(spans[-1][0], result) == len(spans[-1][1]):
@@ -170,7 +172,7 @@ class Tile(Function):
                 values.append(_FUNCTIONS[name](*(values[position] for position in arguments)))
         return values[-1]
 
-    def _operand(self, index: int, start: Bytes, result: Result, loaded: dict[tuple[Any, ...], Vector]) -> Vector:
+    def _operand(self, index: int, start: Bytes, result: TileResult, loaded: dict[tuple[Any, ...], Vector]) -> Vector:
         access, channels = self._accesses[index], range(result.channel, result.channel + result.width)
         pixel = 0 if access.pixel_stride == 0 else result.pixel
         key = index, pixel, None if access.channel_stride == 0 else result.channel
@@ -190,7 +192,7 @@ class Tile(Function):
             loaded[key] = joined(singles).floats(self.lanes)
         return loaded[key]
 
-    def _distance(self, first: Result, second: Result) -> int | None:
+    def _distance(self, first: TileResult, second: TileResult) -> int | None:
         """How many values lie between their starts in the output, if that is known by now."""
         stride = 0 if first.pixel == second.pixel else self._kernel.output.pixel_stride
         return None if stride is None else (second.pixel - first.pixel) * stride + second.channel - first.channel

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metol.cpu.tensor.builder import Builder, Tensor, reshaped
-from metol.cpu.tensor.kernels.attention import Attention
+from metol.cpu.tensor.builder import StepBuilder, Tensor, reshaped
+from metol.cpu.tensor.kernels.attention import AttentionKernel
 from metol.cpu.tensor.kernels.multiplying import block_rows
 from metol.cpu.tensor.layout import Runs
-from metol.cpu.tensor.step import Step, Table, Work
+from metol.cpu.tensor.step import StepTable, TensorStep, Work
 from metol.program.tensor import operations as ops
 from metol.program.tensor.operations import Dimensions
 
@@ -17,7 +17,7 @@ from metol.program.tensor.operations import Dimensions
 _CACHED_BYTES = 640 << 10
 
 
-def attention(builder: Builder, inputs: Sequence[Tensor], operation: ops.Attention, shape: Dimensions) -> Runs:
+def attention(builder: StepBuilder, inputs: Sequence[Tensor], operation: ops.Attention, shape: Dimensions) -> Runs:
     target, last, (*batch, count, width) = builder.target, len(shape) - 1, shape
     (depth, length), groups, heads = inputs[1].shape[-2:], math.prod(batch), batch[-1] if batch else 1
     queries = builder.whole_rows(inputs[0], last).reshape(groups, count)
@@ -38,15 +38,19 @@ def attention(builder: Builder, inputs: Sequence[Tensor], operation: ops.Attenti
     order = np.where(slots < count, group[:, None] * count + slots, -1)
 
     key_rows = block_rows(target, length, widest)
-    filled = np.arange(length + Attention.SPARE_KEYS).clip(max=length - 1)
-    tables = [Table(queries.ravel()[order], depth), Table(keys[:, filled], depth), Table(values[:, filled], width)]
+    filled = np.arange(length + AttentionKernel.SPARE_KEYS).clip(max=length - 1)
+    tables = [
+        StepTable(queries.ravel()[order], depth),
+        StepTable(keys[:, filled], depth),
+        StepTable(values[:, filled], width),
+    ]
     mask = "none"
     if len(inputs) > 3:
         given = reshaped(inputs[3], (1,) * (len(shape) - len(inputs[3].shape)) + inputs[3].shape)
         mask = "per_key" if given.shape[-2] == 1 else "full"
         columns = np.broadcast_to(builder.whole_rows(given, last - 1), (*batch, length)).reshape(groups, length)
-        tables.append(Table(columns[:, filled], given.shape[-2]))
-    kernel = Attention(
+        tables.append(StepTable(columns[:, filled], given.shape[-2]))
+    kernel = AttentionKernel(
         target=target,
         depth=depth,
         width=width,
@@ -57,7 +61,9 @@ def attention(builder: Builder, inputs: Sequence[Tensor], operation: ops.Attenti
         **vars(operation),
     )
     work = Work(len(order), groups * vectors * (length * (depth + width + 24) / 2 + 8 * (depth + width)))
-    step = Step(builder.name, kernel, work, outputs, width, order=order.ravel(), tables=tuple(tables), sizes=(length,))
+    step = TensorStep(
+        builder.name, kernel, work, outputs, width, order=order.ravel(), tables=tuple(tables), sizes=(length,)
+    )
     step.sizes += tuple(np.column_stack([group, edges[block] * target.lanes, widths[block]]).ravel().tolist())
     builder.steps.append(step)
     return Runs(outputs.reshape(*shape[:-1], 1), last, width)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from metol.cpu.target import LINE_FLOATS, Target
-from metol.cpu.tensor.formula import Formula, Operand
+from metol.cpu.tensor.formula import Operand, TensorFormula
 from metol.cpu.tensor.kernels.copies import Copy, Transposition
-from metol.cpu.tensor.kernels.rows import Elementwise
+from metol.cpu.tensor.kernels.rows import ElementwiseKernel
 from metol.cpu.tensor.layout import BUFFER_SHIFT, Layout, Runs, common_length, grid
-from metol.cpu.tensor.step import Step, Table, Work
+from metol.cpu.tensor.step import StepTable, TensorStep, Work
 from metol.program.operations import Indices
 from metol.program.tensor.operations import Dimensions, Floats
 
@@ -30,12 +30,12 @@ class Buffer:
 Tensor = Layout | Floats
 
 
-class Builder:
+class StepBuilder:
     def __init__(self, target: Target, precision: str) -> None:
         self.target, self.precision = target, precision
         self.name = ""  # for the steps that are added next
         self.buffers = [Buffer(0, is_private=True)]
-        self.steps: list[Step] = []
+        self.steps: list[TensorStep] = []
         self.spreads_non_finite = False  # whether a NaN or an infinity may reach results that do not depend on it
         self._copies: dict[tuple[int, int], tuple[Tensor, Runs]] = {}
 
@@ -64,9 +64,11 @@ class Builder:
         others = [stride * self.pitch(shape[axis]) for stride in dense_strides((*shape[:axis], *shape[axis + 1 :]))]
         return (*others[:axis], 1, *others[axis:])
 
-    def add_elementwise(self, outputs: Indices, channels: int, formula: Formula) -> None:
+    def add_elementwise(self, outputs: Indices, channels: int, formula: TensorFormula) -> None:
         work = Work(len(outputs), len(outputs) * (4 + 3 * self.target.vectors(channels)))
-        self.steps.append(Step(self.name, Elementwise(target=self.target), work, outputs, channels, formula))
+        self.steps.append(
+            TensorStep(self.name, ElementwiseKernel(target=self.target), work, outputs, channels, formula)
+        )
 
     def axis_of(self, tensor: Tensor) -> int:
         """The axis along which it is cheapest to read."""
@@ -111,11 +113,13 @@ class Builder:
         if stride != 1 and length > 1:
             self._transpose(sources, targets, length, stride)
         elif length % self.target.lanes == 0:
-            self.add_elementwise(targets, length, Formula.of("source", lambda _: Operand(sources)))
+            self.add_elementwise(targets, length, TensorFormula.of("source", lambda _: Operand(sources)))
         else:
             kernel = Copy(target=self.target, width=min(self.target.lanes, 1 << length.bit_length() - 1))
             work = Work(len(sources), len(sources) * (4 + length / kernel.width))
-            self.steps.append(Step(self.name, kernel, work, targets, length, tables=(Table(sources, length),)))
+            self.steps.append(
+                TensorStep(self.name, kernel, work, targets, length, tables=(StepTable(sources, length),))
+            )
 
     def _transpose(self, sources: Indices, targets: Indices, length: int, stride: int) -> None:
         """Runs whose targets are adjacent go together. A last block that would overhang is moved back."""
@@ -130,7 +134,7 @@ class Builder:
         work = Work(len(outputs), len(outputs) * span * (2 + height / 4))
         reach = (span - 1) * stride + height
         self.steps.append(
-            Step(self.name, kernel, work, outputs, reach, tables=(Table(blocks, span),), sizes=(span, stride))
+            TensorStep(self.name, kernel, work, outputs, reach, tables=(StepTable(blocks, span),), sizes=(span, stride))
         )
 
     def _placed(self, constant: Floats, axis: int) -> Runs:

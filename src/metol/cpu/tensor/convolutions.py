@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from metol.cpu.tensor.builder import Buffer, Builder, Tensor
-from metol.cpu.tensor.formula import Formula, Operand
+from metol.cpu.tensor.builder import Buffer, StepBuilder, Tensor
+from metol.cpu.tensor.formula import Operand, TensorFormula
 from metol.cpu.tensor.kernels.multiplying import block_shape
 from metol.cpu.tensor.kernels.window import Windows
-from metol.cpu.tensor.kernels.winograd import Winograd, Winograd16
+from metol.cpu.tensor.kernels.winograd import TensorWinograd, TensorWinograd16
 from metol.cpu.tensor.layout import ZEROS, Layout, Runs, check_table, grid
 from metol.cpu.tensor.products import LEAST_RUN, add_grouped_product, add_product, packed, takes_sixteen_bits
-from metol.cpu.tensor.step import Step, Table, Work
+from metol.cpu.tensor.step import StepTable, TensorStep, Work
 from metol.program.operations import Convolution, Indices, Pool, Window
 from metol.program.tensor.operations import Dimensions
 
@@ -24,10 +24,10 @@ _FETCH_CYCLES, _TRANSFORM_CYCLES = 8, 4
 _LEAST_WINOGRAD_DEPTH = 16
 
 
-def convolution(builder: Builder, source: Tensor, operation: Convolution, shape: Dimensions) -> Runs:
+def convolution(builder: StepBuilder, source: Tensor, operation: Convolution, shape: Dimensions) -> Runs:
     operation = _cropped(operation, source.shape[2:], shape[2:])
     weights, window, groups = operation.weights, operation.window, operation.groups
-    formula = Formula.of("result" if operation.bias is None else ("add", "result", operation.bias))
+    formula = TensorFormula.of("result" if operation.bias is None else ("add", "result", operation.bias))
     is_depthwise = groups > 1 and weights.shape[:2] == (groups, 1) and window.size[1] <= _MOST_UNROLLED_COLUMNS
     if groups > 1 and not is_depthwise and builder.precision == "exact":
         return _group_by_group(builder, source, operation, shape)
@@ -38,7 +38,7 @@ def convolution(builder: Builder, source: Tensor, operation: Convolution, shape:
         step.weights = taps.reshape(-1, builder.target.lanes, math.prod(window.size)).swapaxes(1, 2).ravel()
     elif groups > 1:
         pixels = _under_windows(builder.whole_rows(source, 1), window, shape[2:])
-        inputs = Table(pixels.reshape(-1, math.prod(window.size)), source.shape[1])
+        inputs = StepTable(pixels.reshape(-1, math.prod(window.size)), source.shape[1])
         add_grouped_product(builder, inputs, weights, results, formula)
     elif tile := _winograd_tile(builder, operation, shape):
         _winograd(builder, builder.whole_rows(source, 1), operation, tile, results, formula)
@@ -48,8 +48,8 @@ def convolution(builder: Builder, source: Tensor, operation: Convolution, shape:
     return results
 
 
-def pool(builder: Builder, source: Tensor, operation: Pool, shape: Dimensions) -> Runs:
-    window, formula = operation.window, Formula.of("result")
+def pool(builder: StepBuilder, source: Tensor, operation: Pool, shape: Dimensions) -> Runs:
+    window, formula = operation.window, TensorFormula.of("result")
     pixels, results = builder.whole_rows(source, 1), builder.new_runs(shape, 1)
     if not operation.takes_maximum:
         counts = []
@@ -58,7 +58,7 @@ def pool(builder: Builder, source: Tensor, operation: Pool, shape: Dimensions) -
             before, after = window.padding[axis::2] if operation.counts_padding else (0, 0)
             counts.append(last.clip(max=size + after - 1) + 1 - first.clip(-before))
         areas = np.broadcast_to(np.outer(*counts).astype(np.float32)[..., None], (shape[0], *shape[2:], 1))
-        formula = Formula.of(("div", "result", Operand(builder.whole_rows(areas, 3).ravel(), is_scalar=True)))
+        formula = TensorFormula.of(("div", "result", Operand(builder.whole_rows(areas, 3).ravel(), is_scalar=True)))
     _windows(builder, pixels, window, "max" if operation.takes_maximum else "sum", results, formula)
     return results
 
@@ -78,7 +78,7 @@ def _cropped(operation: Convolution, source: Dimensions, result: Dimensions) -> 
     return replace(operation, window=window, weights=weights)
 
 
-def _group_by_group(builder: Builder, source: Tensor, operation: Convolution, shape: Dimensions) -> Runs:
+def _group_by_group(builder: StepBuilder, source: Tensor, operation: Convolution, shape: Dimensions) -> Runs:
     runs, parts = builder.runs(source, 1), []
     members, depth = shape[1] // operation.groups, operation.weights.shape[1]
     for group in range(operation.groups):
@@ -109,22 +109,24 @@ def _under_windows(pixels: Indices, window: Window, size: Dimensions) -> Indices
     return _gathered(pixels, _positions(window, 0, size[0]), _positions(window, 1, size[1]))
 
 
-def _runs_under_windows(builder: Builder, source: Tensor, window: Window, size: Dimensions) -> Table:
+def _runs_under_windows(builder: StepBuilder, source: Tensor, window: Window, size: Dimensions) -> StepTable:
     """With few channels, the image is packed and padded so that each row of a window is one run."""
     batch, depth, height, width = source.shape
     count = batch * math.prod(size)
     if depth >= LEAST_RUN or window.size[1] == 1 or window.dilations[1] > 1 or not isinstance(source, Layout):
         runs = builder.runs(source, 1, LEAST_RUN)
-        return Table(_under_windows(runs.rows, window, size).reshape(count, -1), runs.length)
+        return StepTable(_under_windows(runs.rows, window, size).reshape(count, -1), runs.length)
     row = (window.padding[1] + width + window.padding[3]) * depth
     start = builder.allocate(Buffer(batch * height * row, is_private=True))
     builder.copy(source, start + window.padding[1] * depth, (height * row, 1, row, depth))
     corners = grid([batch, height, size[1]], [height * row, row, window.strides[1] * depth], start)
     table = _gathered(corners, _positions(window, 0, size[0]), np.arange(size[1])[:, None])
-    return Table(table.reshape(count, -1), window.size[1] * depth)
+    return StepTable(table.reshape(count, -1), window.size[1] * depth)
 
 
-def _windows(builder: Builder, pixels: Indices, window: Window, kind: str, results: Runs, formula: Formula) -> Step:
+def _windows(
+    builder: StepBuilder, pixels: Indices, window: Window, kind: str, results: Runs, formula: TensorFormula
+) -> TensorStep:
     """Adds the step, and returns it."""
     (_, height, width, _), channels = results.rows.shape, results.length
     target, taps, is_unrolled = builder.target, math.prod(window.size), window.size[1] <= _MOST_UNROLLED_COLUMNS
@@ -139,8 +141,8 @@ def _windows(builder: Builder, pixels: Indices, window: Window, kind: str, resul
     kernel = Windows(target=target, kind=kind, down=down, across=across, prefetches=prefetches)
     order = _in_tiles(results, high, wide)
     work = Work(len(order) // (high * wide), len(order) * target.vectors(channels) * (6 + taps / 2))
-    outputs, tables = results.rows.ravel(), (Table(table, channels),)
-    builder.steps.append(Step(builder.name, kernel, work, outputs, channels, formula, order, tables))
+    outputs, tables = results.rows.ravel(), (StepTable(table, channels),)
+    builder.steps.append(TensorStep(builder.name, kernel, work, outputs, channels, formula, order, tables))
     return builder.steps[-1]
 
 
@@ -160,7 +162,7 @@ def _in_tiles(results: Runs, high: int, wide: int) -> Indices:
     return _gathered(numbers, ys, xs).ravel() - 1
 
 
-def _winograd_tile(builder: Builder, operation: Convolution, shape: Dimensions) -> int | None:
+def _winograd_tile(builder: StepBuilder, operation: Convolution, shape: Dimensions) -> int | None:
     """Larger tiles save multiplications, but overhang further and have more weights to fetch."""
     window, (channels, depth) = operation.window, operation.weights.shape[:2]
     if (window.size, window.strides, window.dilations) != ((3, 3), (1, 1), (1, 1)):
@@ -180,7 +182,7 @@ def _winograd_tile(builder: Builder, operation: Convolution, shape: Dimensions) 
 
 
 def _winograd(
-    builder: Builder, pixels: Indices, operation: Convolution, tile: int, results: Runs, formula: Formula
+    builder: StepBuilder, pixels: Indices, operation: Convolution, tile: int, results: Runs, formula: TensorFormula
 ) -> None:
     weights, (channels, depth), size = operation.weights, operation.weights.shape[:2], results.rows.shape[1:3]
     corners = [np.arange(0, side, tile)[:, None] for side in size]
@@ -188,13 +190,15 @@ def _winograd(
     table = _gathered(pixels, ys, xs).reshape(-1, (tile + 2) ** 2)
     order = _in_tiles(results, tile, tile)
     rows, vectors = block_shape(builder.target, len(table), channels)
-    make = Winograd16 if takes_sixteen_bits(builder, weights, depth, channels) else Winograd
+    make = TensorWinograd16 if takes_sixteen_bits(builder, weights, depth, channels) else TensorWinograd
     kernel = make(target=builder.target, tile=tile, depth=depth, channels=channels, rows=min(rows, 8), vectors=vectors)
     blocks = -(-len(table) // kernel.rows)
     kernel = replace(kernel, blocks=min(blocks, kernel.best_blocks))
     cycles = table.size * builder.target.vectors(channels) * (depth / 2 + 2 * _TRANSFORM_CYCLES)
     work = Work(blocks, cycles, kernel.panels, kernel.levels * kernel.panel_width, kernel.blocks, kernel.fewest_blocks)
-    step = Step(builder.name, kernel, work, results.rows.ravel(), channels, formula, order, (Table(table, depth),))
+    step = TensorStep(
+        builder.name, kernel, work, results.rows.ravel(), channels, formula, order, (StepTable(table, depth),)
+    )
     step.sizes = (len(table),)
     step.weights = packed(weights, (make, tile, kernel.panel_width), lambda: kernel.pack(weights))
     builder.steps.append(step)

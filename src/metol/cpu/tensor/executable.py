@@ -13,7 +13,7 @@ from metol.cpu.target import LINE_FLOATS, Target
 from metol.cpu.tensor.builder import Buffer
 from metol.cpu.tensor.kernels.kernel import MOST_OVERREAD, TensorKernel
 from metol.cpu.tensor.layout import BUFFER_SHIFT, OFFSET_MASK, ZEROS
-from metol.cpu.tensor.step import Step, Table, Work
+from metol.cpu.tensor.step import StepTable, TensorStep, Work
 from metol.errors import NotSupported
 from metol.program.operations import Indices
 from metol.program.tensor.operations import Dimensions, Floats
@@ -56,7 +56,7 @@ class TensorExecutable:
 def link(
     target: Target,
     buffers: Sequence[Buffer],
-    steps: Sequence[Step],
+    steps: Sequence[TensorStep],
     inputs: Sequence[Port],
     outputs: Sequence[Port],
     spreads_non_finite: bool,
@@ -92,7 +92,7 @@ def link(
     def offsets(addresses: Indices) -> NDArray[np.integer[Any]]:
         return np.asarray(starts[addresses >> BUFFER_SHIFT] + (addresses & OFFSET_MASK), dtype).ravel()
 
-    def linked(step: Step) -> LinkedStep:
+    def linked(step: TensorStep) -> LinkedStep:
         formula = step.formula
         places = np.column_stack([step.outputs, *(operand.rows for operand in formula.operands)])
         if step.order is not None:
@@ -111,11 +111,11 @@ def link(
     return TensorExecutable(target, program, arena_floats, values, placed(inputs), placed(outputs), spreads_non_finite)
 
 
-def _check_bounds(step: Step, sizes: Indices) -> None:
+def _check_bounds(step: TensorStep, sizes: Indices) -> None:
     """Kernels check none, so every address is checked here. The zeros grow to whatever is read of them."""
-    operands = (Table(each.rows, 1 if each.is_scalar else step.channels) for each in step.formula.operands)
+    operands = (StepTable(each.rows, 1 if each.is_scalar else step.channels) for each in step.formula.operands)
     written = step.kernel.target.padded(step.channels) if step.kernel.uses_vectors else step.channels
-    for addresses, length in (*step.tables, *operands, Table(step.outputs, written)):
+    for addresses, length in (*step.tables, *operands, StepTable(step.outputs, written)):
         numbers, ends = addresses >> BUFFER_SHIFT, (addresses & OFFSET_MASK) + length
         sizes[ZEROS] = ends.max(where=numbers == ZEROS, initial=sizes[ZEROS])
         if (ends > sizes[numbers]).any():

@@ -27,7 +27,7 @@ class Operand:
 
 
 @dataclass
-class Formula:
+class TensorFormula:
     """Terms as in `program.fusion`. `result` is the position of the one that is stored."""
 
     terms: list[Term] = field(default_factory=list)
@@ -36,9 +36,9 @@ class Formula:
     result: int = 0
 
     @staticmethod
-    def of(expression: Expression, meaning: Callable[[str], Operand | Floats] | None = None) -> Formula:
+    def of(expression: Expression, meaning: Callable[[str], Operand | Floats] | None = None) -> TensorFormula:
         """Without a `meaning` for its names, they all stand for the kernel's result."""
-        formula = Formula()
+        formula = TensorFormula()
 
         def add(part: Expression | Operand) -> int:
             if isinstance(part, str):
@@ -54,11 +54,11 @@ class Formula:
         formula.result = add(expression)
         return formula
 
-    def after(self, earlier: Formula, operand: int, rows: Indices) -> Formula:
+    def after(self, earlier: TensorFormula, operand: int, rows: Indices) -> TensorFormula:
         """With an operand replaced by the formula that computed it, whose rows it read in this order."""
-        joined = Formula()
+        joined = TensorFormula()
         moved = [Operand(each.rows[rows], each.is_scalar) for each in earlier.operands]
-        position = joined._extend(Formula(earlier.terms, moved, earlier.per_channel, earlier.result), {})
+        position = joined._extend(TensorFormula(earlier.terms, moved, earlier.per_channel, earlier.result), {})
         joined.result = joined._extend(self, {("operand", operand): position})
         return joined
 
@@ -67,7 +67,7 @@ class Formula:
         """With the result last."""
         return tuple(self.terms) + (() if self.result == len(self.terms) - 1 else (self.terms[self.result],))
 
-    def _extend(self, other: Formula, known: Mapping[Term, int]) -> int:
+    def _extend(self, other: TensorFormula, known: Mapping[Term, int]) -> int:
         positions: list[int] = []
         for term in other.terms:
             if term in known:

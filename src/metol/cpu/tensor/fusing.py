@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from metol.cpu.tensor.kernels.rows import Elementwise
+from metol.cpu.tensor.kernels.rows import ElementwiseKernel
 from metol.cpu.tensor.layout import BUFFER_SHIFT
-from metol.cpu.tensor.step import Step
+from metol.cpu.tensor.step import TensorStep
 from metol.program.operations import Indices
 
 # A formula's length bounds the time to compile, and its operands take registers.
 _MOST_TERMS, _MOST_OPERANDS = 48, 6
 
 
-def fused(steps: Sequence[Step], kept: Collection[int]) -> list[Step]:
+def fused(steps: Sequence[TensorStep], kept: Collection[int]) -> list[TensorStep]:
     """The same results in the buffers that are `kept`, in fewer steps."""
     return _Fuser(steps, kept).run()
 
@@ -23,7 +23,7 @@ def fused(steps: Sequence[Step], kept: Collection[int]) -> list[Step]:
 class _Fuser:
     """Steps are known by their position. Two that are joined run at the later one's."""
 
-    def __init__(self, steps: Sequence[Step], kept: Collection[int]) -> None:
+    def __init__(self, steps: Sequence[TensorStep], kept: Collection[int]) -> None:
         self._steps = dict(enumerate(steps))
         self._writers: dict[int, list[int]] = defaultdict(list)
         self._readers: dict[int, set[int]] = defaultdict(set, {buffer: {-1} for buffer in kept})
@@ -36,7 +36,7 @@ class _Fuser:
             for buffer in step.reads:
                 self._readers[buffer].add(position)
 
-    def run(self) -> list[Step]:
+    def run(self) -> list[TensorStep]:
         for position in sorted(self._steps, reverse=True):
             while position in self._steps and self._steps[position].kernel.takes_formula and self._absorb(position):
                 pass
@@ -53,7 +53,7 @@ class _Fuser:
             uses = sum(buffer in each.buffers for each in step.formula.operands) + (buffer in step.sources)
             if uses == 1 and (not operand.is_scalar or step.channels == 1):
                 (writer,) = self._writers[buffer]
-                candidates.append((isinstance(self._steps[writer].kernel, Elementwise), writer, index))
+                candidates.append((isinstance(self._steps[writer].kernel, ElementwiseKernel), writer, index))
         for _, writer, index in sorted(candidates, reverse=True):
             earlier = self._steps[writer]
             if joined := _joined(earlier, step, index):
@@ -65,9 +65,9 @@ class _Fuser:
         return False
 
 
-def _joined(earlier: Step, later: Step, operand: int) -> Step | None:
-    has_kernel = not isinstance(earlier.kernel, Elementwise)
-    if not earlier.kernel.takes_formula or (has_kernel and not isinstance(later.kernel, Elementwise)):
+def _joined(earlier: TensorStep, later: TensorStep, operand: int) -> TensorStep | None:
+    has_kernel = not isinstance(earlier.kernel, ElementwiseKernel)
+    if not earlier.kernel.takes_formula or (has_kernel and not isinstance(later.kernel, ElementwiseKernel)):
         return None
     rows = _permutation(earlier.outputs, later.formula.operands[operand].rows)
     if rows is None or earlier.channels != later.channels:

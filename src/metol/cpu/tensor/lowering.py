@@ -8,9 +8,9 @@ import numpy as np
 
 from metol.cpu.target import Target
 from metol.cpu.tensor import attention, convolutions, products, reductions
-from metol.cpu.tensor.builder import Buffer, Builder, Tensor, dense_strides, reshaped
+from metol.cpu.tensor.builder import Buffer, StepBuilder, Tensor, dense_strides, reshaped
 from metol.cpu.tensor.executable import TensorExecutable, link
-from metol.cpu.tensor.formula import Formula, Operand
+from metol.cpu.tensor.formula import Operand, TensorFormula
 from metol.cpu.tensor.fusing import fused
 from metol.cpu.tensor.layout import BUFFER_SHIFT, Layout, Runs
 from metol.program.operations import Convolution, Expression, Pointwise, Pool
@@ -24,7 +24,7 @@ _SHORT_RUN = 4
 def lower_tensors(
     program: TensorProgram, target: Target, fuse: bool = True, precision: str = "standard"
 ) -> TensorExecutable:
-    builder = Builder(target, precision)
+    builder = StepBuilder(target, precision)
     tensors: dict[str, Tensor] = {name: np.atleast_1d(array) for name, array in program.constants.items()}
     inputs, outputs = [], []
     for name, shape in program.inputs.items():
@@ -44,7 +44,7 @@ def lower_tensors(
     return link(target, builder.buffers, steps, inputs, outputs, builder.spreads_non_finite)
 
 
-def _lowered(builder: Builder, layer: TensorLayer, inputs: Sequence[Tensor]) -> Tensor | Runs:
+def _lowered(builder: StepBuilder, layer: TensorLayer, inputs: Sequence[Tensor]) -> Tensor | Runs:
     source, shape = inputs[0], layer.shape
     match layer.operation:
         case ops.Reshape():
@@ -63,7 +63,7 @@ def _lowered(builder: Builder, layer: TensorLayer, inputs: Sequence[Tensor]) -> 
             if axis == runs.axis > 1 and runs.length_after_taking(indices) < min(_SHORT_RUN, len(indices)):
                 runs = builder.copied(source, 1) if source.shape[1] > 1 else runs
             return runs.taken(axis, indices)
-        case ops.Concat(axis):
+        case ops.TensorConcat(axis):
             return _concatenated(builder, inputs, axis)
         case Pointwise(expression):
             return _computed(builder, expression, dict(zip(layer.inputs, inputs, strict=True)), shape)
@@ -83,7 +83,7 @@ def _lowered(builder: Builder, layer: TensorLayer, inputs: Sequence[Tensor]) -> 
             return reductions.normalised(builder, source, operation)
 
 
-def _best_axis(builder: Builder, tensors: Sequence[Tensor]) -> int:
+def _best_axis(builder: StepBuilder, tensors: Sequence[Tensor]) -> int:
     """That of the largest tensor that is computed, and of equal ones the last with runs of a vector or more."""
 
     def merit(tensor: Tensor) -> tuple[int, int, int]:
@@ -95,7 +95,7 @@ def _best_axis(builder: Builder, tensors: Sequence[Tensor]) -> int:
     return builder.axis_of(max(tensors, key=merit))
 
 
-def _concatenated(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Runs:
+def _concatenated(builder: StepBuilder, tensors: Sequence[Tensor], axis: int) -> Runs:
     along = _best_axis(builder, tensors)
     parts = [builder.runs(tensor, along, _SHORT_RUN) for tensor in tensors]
     length = math.gcd(*(part.length for part in parts))
@@ -104,7 +104,7 @@ def _concatenated(builder: Builder, tensors: Sequence[Tensor], axis: int) -> Run
     return Runs(np.concatenate([part.shortened(length).starts for part in parts], axis), along, length)
 
 
-def _copied_together(builder: Builder, parts: Sequence[Runs], axis: int) -> Runs:
+def _copied_together(builder: StepBuilder, parts: Sequence[Runs], axis: int) -> Runs:
     layouts = [part.layout for part in parts]
     shape = list(layouts[0].shape)
     shape[axis] = sum(layout.shape[axis] for layout in layouts)
@@ -116,7 +116,7 @@ def _copied_together(builder: Builder, parts: Sequence[Runs], axis: int) -> Runs
     return joined
 
 
-def _computed(builder: Builder, expression: Expression, given: dict[str, Tensor], shape: Dimensions) -> Runs:
+def _computed(builder: StepBuilder, expression: Expression, given: dict[str, Tensor], shape: Dimensions) -> Runs:
     tensors = {name: reshaped(each, (1,) * (len(shape) - len(each.shape)) + each.shape) for name, each in given.items()}
     spanning = [each for each in tensors.values() if math.prod(each.shape) > 1] or list(tensors.values())
     axis = _best_axis(builder, spanning)
@@ -136,5 +136,5 @@ def _computed(builder: Builder, expression: Expression, given: dict[str, Tensor]
         rows = own.rows if is_scalar else own.shortened(length).rows
         return Operand(np.broadcast_to(rows, results.rows.shape).ravel(), is_scalar)
 
-    builder.add_elementwise(results.rows.ravel(), length, Formula.of(expression, meaning))
+    builder.add_elementwise(results.rows.ravel(), length, TensorFormula.of(expression, meaning))
     return results

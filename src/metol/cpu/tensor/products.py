@@ -10,12 +10,12 @@ import numpy as np
 
 from metol.cpu.executable import aligned
 from metol.cpu.kernels.rounding import GREATEST_DEPTH
-from metol.cpu.tensor.builder import Builder, Tensor, reshaped
-from metol.cpu.tensor.formula import Formula
+from metol.cpu.tensor.builder import StepBuilder, Tensor, reshaped
+from metol.cpu.tensor.formula import TensorFormula
 from metol.cpu.tensor.kernels.multiplying import block_shape
 from metol.cpu.tensor.kernels.product import Product, Product16
 from metol.cpu.tensor.layout import Layout, Runs
-from metol.cpu.tensor.step import Step, Table, Work
+from metol.cpu.tensor.step import StepTable, TensorStep, Work
 from metol.program.operations import Indices
 from metol.program.tensor.operations import Dimensions, Floats
 
@@ -41,14 +41,14 @@ def packed(weights: Floats, form: object, pack: Callable[[], Floats]) -> Floats:
     return result
 
 
-def takes_sixteen_bits(builder: Builder, weights: Floats, depth: int, channels: int) -> bool:
+def takes_sixteen_bits(builder: StepBuilder, weights: Floats, depth: int, channels: int) -> bool:
     """Each product gains a little. Each input has to be rounded, and each result scaled back."""
     if builder.precision != "fast" or not builder.target.pair_product or depth > GREATEST_DEPTH:
         return False
     return depth * channels >= _PRODUCTS_PER_ROUNDING * (depth + channels) and bool(np.isfinite(weights).all())
 
 
-def matrix_product(builder: Builder, left: Tensor, right: Tensor, shape: Dimensions) -> Runs:
+def matrix_product(builder: StepBuilder, left: Tensor, right: Tensor, shape: Dimensions) -> Runs:
     if isinstance(right, Layout) or right.size > math.prod(right.shape[-2:]):
         return _product_of_tensors(builder, left, right, shape)
     matrix, last = right.reshape(right.shape[-2:]), len(left.shape) - 1
@@ -61,12 +61,17 @@ def matrix_product(builder: Builder, left: Tensor, right: Tensor, shape: Dimensi
         runs = builder.runs(left, last, LEAST_RUN)
         rows, length = runs.rows.reshape(-1, runs.rows.shape[-1]), runs.length
     results = builder.new_runs(shape, len(shape) - 1)
-    add_product(builder, Table(rows, length), matrix, results, Formula.of("result"))
+    add_product(builder, StepTable(rows, length), matrix, results, TensorFormula.of("result"))
     return results
 
 
 def add_product(
-    builder: Builder, inputs: Table, weights: Floats, results: Runs, formula: Formula, may_round: bool = True
+    builder: StepBuilder,
+    inputs: StepTable,
+    weights: Floats,
+    results: Runs,
+    formula: TensorFormula,
+    may_round: bool = True,
 ) -> None:
     """[row, run] inputs times weights that are [depth, channel], or else [channel, depth, height, width]."""
     (count, taps), channels = inputs.addresses.shape, results.length
@@ -78,7 +83,7 @@ def add_product(
         levels = _PANEL_BYTES // (4 * kernel.panel_width)
         length = next(size for size in range(min(levels, inputs.length), 0, -1) if inputs.length % size == 0)
         if length >= min(inputs.length, levels // 8):
-            inputs = Table(Runs(inputs.addresses, 1, inputs.length).shortened(length).starts, length)
+            inputs = StepTable(Runs(inputs.addresses, 1, inputs.length).shortened(length).starts, length)
             kernel = replace(_kernel(builder, rows, vectors, length, channels), runs_at_once=levels // length)
 
     def pack() -> Floats:
@@ -89,7 +94,9 @@ def add_product(
     builder.steps.append(step)
 
 
-def add_grouped_product(builder: Builder, inputs: Table, weights: Floats, results: Runs, formula: Formula) -> None:
+def add_grouped_product(
+    builder: StepBuilder, inputs: StepTable, weights: Floats, results: Runs, formula: TensorFormula
+) -> None:
     """Each panel of results reads only its groups' channels. Where it has several groups, most weights are zeros."""
     (channels, depth), lanes = weights.shape[:2], builder.target.lanes
     members = channels * depth // inputs.length
@@ -107,7 +114,7 @@ def add_grouped_product(builder: Builder, inputs: Table, weights: Floats, result
         spread[channel, channel // members * depth - starts[channel // width] + np.arange(depth)] = weights
         return kernel.pack(spread.transpose(2, 3, 1, 0).reshape(-1, channels))
 
-    step = _step(builder, kernel, Table(inputs.addresses, span), results, formula)
+    step = _step(builder, kernel, StepTable(inputs.addresses, span), results, formula)
     step.tables = (step.tables[0]._replace(length=inputs.length),)
     step.sizes += tuple(starts.tolist())
     step.weights = packed(weights, ("grouped", width, members), pack)
@@ -115,7 +122,7 @@ def add_grouped_product(builder: Builder, inputs: Table, weights: Floats, result
     builder.spreads_non_finite |= span > depth
 
 
-def _product_of_tensors(builder: Builder, left: Tensor, right: Tensor, shape: Dimensions) -> Runs:
+def _product_of_tensors(builder: StepBuilder, left: Tensor, right: Tensor, shape: Dimensions) -> Runs:
     """The second factor is read where it lies, if its rows are evenly spaced."""
     left, right = (reshaped(each, (1,) * (len(shape) - len(each.shape)) + each.shape) for each in (left, right))
     last, (count, channels) = len(shape) - 1, shape[-2:]
@@ -128,23 +135,28 @@ def _product_of_tensors(builder: Builder, left: Tensor, right: Tensor, shape: Di
     rows, vectors = block_shape(builder.target, count, channels)
     kernel = replace(_kernel(builder, rows, vectors, runs.length, channels), is_packed=False)
     results = builder.new_runs(shape, last)
-    step = _step(builder, kernel, Table(inputs, runs.length), results, Formula.of("result"), count)
+    step = _step(builder, kernel, StepTable(inputs, runs.length), results, TensorFormula.of("result"), count)
     matrices = np.broadcast_to(levels[..., 0], shape[:-2]).ravel().repeat(-(-count // rows))
-    step.tables += (Table(matrices, pitch * (levels.shape[-1] - 1) + channels),)
+    step.tables += (StepTable(matrices, pitch * (levels.shape[-1] - 1) + channels),)
     step.sizes += (pitch,)
     builder.steps.append(step)
     return results
 
 
-def _kernel(builder: Builder, rows: int, vectors: int, length: int, channels: int) -> Product:
+def _kernel(builder: StepBuilder, rows: int, vectors: int, length: int, channels: int) -> Product:
     unrolled = next(count for count in (4, 3, 2, 1) if length % count == 0)
     is_ragged = builder.target.vectors(channels) % vectors != 0
     return Product(target=builder.target, rows=rows, vectors=vectors, unrolled=unrolled, is_ragged=is_ragged)
 
 
 def _step(
-    builder: Builder, kernel: Product, inputs: Table, results: Runs, formula: Formula, matrix_rows: int | None = None
-) -> Step:
+    builder: StepBuilder,
+    kernel: Product,
+    inputs: StepTable,
+    results: Runs,
+    formula: TensorFormula,
+    matrix_rows: int | None = None,
+) -> TensorStep:
     (count, taps), channels = inputs.addresses.shape, results.length
     order = in_blocks(np.arange(count).reshape(-1, matrix_rows or count), kernel.rows)
     blocks, panels, depth = len(order), -(-channels // kernel.panel_width), taps * inputs.length
@@ -156,9 +168,9 @@ def _step(
         most_units=kernel.most_blocks or max(kernel.FEWEST_ROWS, _TASK_BYTES // (4 * depth)) // kernel.rows,
         fewest_units=min(kernel.FEWEST_ROWS, channels // 4) // kernel.rows,
     )
-    table = Table(inputs.addresses[order].swapaxes(1, 2), inputs.length)
+    table = StepTable(inputs.addresses[order].swapaxes(1, 2), inputs.length)
     outputs, sizes = results.rows.ravel(), (taps, inputs.length)
-    return Step(builder.name, kernel, work, outputs, channels, formula, order.ravel(), (table,), sizes)
+    return TensorStep(builder.name, kernel, work, outputs, channels, formula, order.ravel(), (table,), sizes)
 
 
 def in_blocks(items: Indices, size: int) -> Indices:

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from metol.cpu.tensor.builder import Builder, Tensor
-from metol.cpu.tensor.formula import Formula
-from metol.cpu.tensor.kernels.rows import Normalise, RowReduction, Softmax
+from metol.cpu.tensor.builder import StepBuilder, Tensor
+from metol.cpu.tensor.formula import TensorFormula
+from metol.cpu.tensor.kernels.rows import NormaliseKernel, RowReduction, SoftmaxKernel
 from metol.cpu.tensor.kernels.window import Combination
 from metol.cpu.tensor.layout import Runs
-from metol.cpu.tensor.step import Step, Table, Work
+from metol.cpu.tensor.step import StepTable, TensorStep, Work
 from metol.program.operations import Indices
 from metol.program.tensor import operations as ops
 from metol.program.tensor.operations import Dimensions, Floats
@@ -18,20 +18,22 @@ from metol.program.tensor.operations import Dimensions, Floats
 _MOST_AT_ONCE = 256
 
 
-def normalised(builder: Builder, source: Tensor, operation: ops.Softmax | ops.Normalise) -> Runs:
+def normalised(builder: StepBuilder, source: Tensor, operation: ops.Softmax | ops.Normalise) -> Runs:
     axis, target = len(source.shape) - 1, builder.target
     rows, results = builder.whole_rows(source, axis).ravel(), builder.new_runs(source.shape, axis)
     is_softmax = isinstance(operation, ops.Softmax)
     kernel = (
-        Softmax(target=target) if isinstance(operation, ops.Softmax) else Normalise(operation.epsilon, target=target)
+        SoftmaxKernel(target=target)
+        if isinstance(operation, ops.Softmax)
+        else NormaliseKernel(operation.epsilon, target=target)
     )
     work = Work(len(rows), len(rows) * (60 + target.vectors(results.length) * (16 if is_softmax else 5)))
-    tables = (Table(rows, results.length),)
-    builder.steps.append(Step(builder.name, kernel, work, results.rows.ravel(), results.length, tables=tables))
+    tables = (StepTable(rows, results.length),)
+    builder.steps.append(TensorStep(builder.name, kernel, work, results.rows.ravel(), results.length, tables=tables))
     return results
 
 
-def reduced(builder: Builder, source: Tensor, axes: Dimensions, kind: ops.Reduction) -> Runs:
+def reduced(builder: StepBuilder, source: Tensor, axes: Dimensions, kind: ops.Reduction) -> Runs:
     """Across runs first, which keeps the vectors full, and last along them."""
     along = builder.axis_of(source)
     runs = builder.runs(source, along, builder.target.lanes)
@@ -51,13 +53,13 @@ def reduced(builder: Builder, source: Tensor, axes: Dimensions, kind: ops.Reduct
     results, rows = builder.new_runs(runs.starts.shape, along), runs.rows.ravel()
     kernel = RowReduction(target=builder.target, takes_maximum=kind == "max")
     work = Work(len(rows), len(rows) * (20 + 2 * builder.target.vectors(runs.length)))
-    step = Step(builder.name, kernel, work, results.rows.ravel(), 1, _divided(kind, runs.length))
-    step.tables, step.sizes = (Table(rows, runs.length),), (runs.length,)
+    step = TensorStep(builder.name, kernel, work, results.rows.ravel(), 1, _divided(kind, runs.length))
+    step.tables, step.sizes = (StepTable(rows, runs.length),), (runs.length,)
     builder.steps.append(step)
     return results
 
 
-def mixed(builder: Builder, source: Tensor, operation: ops.Mix, shape: Dimensions) -> Runs:
+def mixed(builder: StepBuilder, source: Tensor, operation: ops.Mix, shape: Dimensions) -> Runs:
     """Of an image, whose channels stay together."""
     runs = builder.runs(source, 1, builder.target.lanes)
     results = builder.new_runs(shape, 1, runs.length)
@@ -67,16 +69,16 @@ def mixed(builder: Builder, source: Tensor, operation: ops.Mix, shape: Dimension
     return results
 
 
-def _combine(builder: Builder, rows: Indices, kind: str, results: Runs, weights: Floats | None = None) -> None:
+def _combine(builder: StepBuilder, rows: Indices, kind: str, results: Runs, weights: Floats | None = None) -> None:
     (count, taps), vectors = rows.shape, builder.target.vectors(results.length)
     together = next(width for width in (4, 3, 2, 1) if vectors % width == 0)
     kernel = Combination(target=builder.target, kind="sum" if kind == "mean" else kind, vectors=together)
     work = Work(count, count * (taps + 3) * (vectors + 1), vectors // together)
-    step = Step(builder.name, kernel, work, results.rows.ravel(), results.length, _divided(kind, taps))
-    step.tables, step.sizes = (Table(rows, results.length),), (taps,)
+    step = TensorStep(builder.name, kernel, work, results.rows.ravel(), results.length, _divided(kind, taps))
+    step.tables, step.sizes = (StepTable(rows, results.length),), (taps,)
     step.weights = None if weights is None else weights.ravel()
     builder.steps.append(step)
 
 
-def _divided(kind: str, count: int) -> Formula:
-    return Formula.of(("mul", "result", 1 / count) if kind == "mean" else "result")
+def _divided(kind: str, count: int) -> TensorFormula:
+    return TensorFormula.of(("mul", "result", 1 / count) if kind == "mean" else "result")

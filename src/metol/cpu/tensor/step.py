@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from metol.cpu.tensor.formula import Formula, buffers_in
+from metol.cpu.tensor.formula import TensorFormula, buffers_in
 from metol.cpu.tensor.kernels.kernel import TensorKernel
 from metol.program.operations import Indices
 from metol.program.tensor.operations import Floats
 
 
-class Table(NamedTuple):
+class StepTable(NamedTuple):
     """Addresses, at each of which a kernel uses this many floats."""
 
     addresses: Indices
@@ -30,7 +30,7 @@ class Work:
 
 
 @dataclass(eq=False)
-class Step:
+class TensorStep:
     """It writes `channels` results at each of the `outputs`.
 
     `order` lists the outputs as the kernel comes to them, with -1 for a result that is thrown away.
@@ -41,9 +41,9 @@ class Step:
     work: Work
     outputs: Indices
     channels: int
-    formula: Formula = field(default_factory=lambda: Formula.of("result"))
+    formula: TensorFormula = field(default_factory=lambda: TensorFormula.of("result"))
     order: Indices | None = None
-    tables: tuple[Table, ...] = ()
+    tables: tuple[StepTable, ...] = ()
     sizes: tuple[int, ...] = ()  # whose meaning is the kernel's own
     weights: Floats | None = None
 

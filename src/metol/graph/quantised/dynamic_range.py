@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from metol.graph.patterns.reading import NoMatch, constant, require
-from metol.graph.quantised.reading import Formula, Reading
+from metol.graph.quantised.reading import QuantisedReading, RealFormula
 from metol.graph.values import is_standard
 from metol.program.quantised import terms
 from metol.program.quantised.terms import Coding
@@ -17,12 +17,12 @@ _STEPS = 255
 class RoundedData:
     """The data are (codes - zero) × step. The last two have size 1 along the axes that share a range."""
 
-    codes: Formula
-    zero: Formula
-    step: Formula
+    codes: RealFormula
+    zero: RealFormula
+    step: RealFormula
 
 
-def rounded_data(reading: Reading, value: ir.Value | None, order: tuple[int, ...]) -> RoundedData:
+def rounded_data(reading: QuantisedReading, value: ir.Value | None, order: tuple[int, ...]) -> RoundedData:
     """Round(data / step) × step, with step = max((max(highest, 0) - min(lowest, 0)) / 255, tiny). Axes in `order`."""
     rounded, step_value = _node(value, "Mul").inputs
     data, divisor = _node(_node(rounded, "Round").inputs[0], "Div").inputs
@@ -37,19 +37,19 @@ def rounded_data(reading: Reading, value: ir.Value | None, order: tuple[int, ...
     require(len(step.shape) == len(source.shape) == len(order) and low.shape == step.shape)
     step, low, source = (formula.picked(order) for formula in (step, low, source))
 
-    def stored(term: terms.Term) -> Formula:
-        return Formula(reading.store(Formula(term, step.shape)).term, step.shape)
+    def stored(term: terms.Term) -> RealFormula:
+        return RealFormula(reading.store(RealFormula(term, step.shape)).term, step.shape)
 
     inverse = stored(terms.apply("div", 1.0, step.term))
     zero = stored(terms.coded(terms.apply("neg", terms.apply("div", low.term, step.term)), Coding(0, 0, _STEPS)))
     centred = terms.apply("mul", source.term, inverse.broadcast(source.shape).term)
     codes = terms.apply("add", terms.coded(centred, Coding(0, -_STEPS, _STEPS)), zero.broadcast(source.shape).term)
-    return RoundedData(as_codes(reading, Formula(codes, source.shape)), zero, step)
+    return RoundedData(as_codes(reading, RealFormula(codes, source.shape)), zero, step)
 
 
-def as_codes(reading: Reading, formula: Formula) -> Formula:
-    coded = Formula(terms.coded(formula.term, Coding(0, 0, _STEPS)), formula.shape)
-    return Formula(terms.read(reading.keep(coded, "codes", range(len(formula.shape)))), formula.shape)
+def as_codes(reading: QuantisedReading, formula: RealFormula) -> RealFormula:
+    coded = RealFormula(terms.coded(formula.term, Coding(0, 0, _STEPS)), formula.shape)
+    return RealFormula(terms.read(reading.keep(coded, "codes", range(len(formula.shape)))), formula.shape)
 
 
 def _node(value: ir.Value | None, operator: str, second: float | None = None) -> ir.Node:

@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 
 from metol.graph.patterns.pointwise import EXPRESSIONS
 from metol.graph.patterns.reading import attribute, constant, require
-from metol.graph.quantised.reading import KINDS, Formula, Reading, Weights, constant_formula, reads, shape_of
+from metol.graph.quantised.reading import (
+    KINDS,
+    QuantisedReading,
+    QuantisedWeights,
+    RealFormula,
+    constant_formula,
+    reads,
+    shape_of,
+)
 from metol.program.operations import Expression
 from metol.program.quantised import terms
 from metol.program.quantised.terms import Coding, Term
@@ -37,19 +45,19 @@ def _parameters(node: ir.Node) -> tuple[NDArray[np.float32], NDArray[Any]]:
 
 
 @reads("DequantizeLinear")
-def _dequantise(reading: Reading, node: ir.Node) -> Formula | Weights:
+def _dequantise(reading: QuantisedReading, node: ir.Node) -> RealFormula | QuantisedWeights:
     source = node.inputs[0]
     require(source and source.dtype in (*_EIGHT_BIT, ir.DataType.INT32) and node.outputs[0].dtype == ir.DataType.FLOAT)
     scale, zero = _parameters(node)
     if isinstance(codes := reading.constant(source), np.ndarray):
-        return Weights(codes, zero, scale)
+        return QuantisedWeights(codes, zero, scale)
     formula = reading.formula(source)
     zeros, scales = (constant_formula(array).broadcast(formula.shape).term for array in (zero, scale))
-    return Formula(terms.apply("mul", terms.apply("sub", formula.term, zeros), scales), formula.shape)
+    return RealFormula(terms.apply("mul", terms.apply("sub", formula.term, zeros), scales), formula.shape)
 
 
 @reads("QuantizeLinear")
-def _quantise(reading: Reading, node: ir.Node) -> Formula | NDArray[Any]:
+def _quantise(reading: QuantisedReading, node: ir.Node) -> RealFormula | NDArray[Any]:
     source, dtype = node.inputs[0], node.outputs[0].dtype
     require(source and source.dtype == ir.DataType.FLOAT and dtype in _EIGHT_BIT)
     (scale, zero), (low, high) = _parameters(node), RANGES[KINDS[dtype]]
@@ -62,12 +70,12 @@ def _quantise(reading: Reading, node: ir.Node) -> Formula | NDArray[Any]:
     formula = reading.formula(source)
     term = terms.quantised(formula.term, scale.item(), Coding(zero.item(), low, high))
     if term.name != "code":
-        return Formula(term, formula.shape)
-    view = reading.keep(Formula(terms.shifted(term, -low), formula.shape), "codes")
-    return Formula(terms.shifted(terms.read(view), low), formula.shape)
+        return RealFormula(term, formula.shape)
+    view = reading.keep(RealFormula(terms.shifted(term, -low), formula.shape), "codes")
+    return RealFormula(terms.shifted(terms.read(view), low), formula.shape)
 
 
-def _operands(reading: Reading, node: ir.Node) -> list[Term]:
+def _operands(reading: QuantisedReading, node: ir.Node) -> list[Term]:
     require(node.outputs[0].dtype == ir.DataType.FLOAT and len(node.inputs) <= _MOST_INPUTS)
     require("axis" not in node.attributes)  # Before opset 7, broadcasting had an axis.
     shape = shape_of(node.outputs[0])
@@ -82,30 +90,30 @@ def _operands(reading: Reading, node: ir.Node) -> list[Term]:
 
 
 @reads(*_OF_MANY)
-def _of_many(reading: Reading, node: ir.Node) -> Formula:
+def _of_many(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     function, (term, *others) = _OF_MANY[node.op_type], _operands(reading, node)
     for other in others:
         term = terms.apply(function, term, other)
         if function in ("max", "min") and (other.name != "number" or np.isnan(other.detail)):
             term = terms.apply("or_nan", term, other)
-    return Formula(term, shape_of(node.outputs[0]))
+    return RealFormula(term, shape_of(node.outputs[0]))
 
 
 @reads("PRelu")
-def _prelu(reading: Reading, node: ir.Node) -> Formula:
+def _prelu(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     value, slope = _operands(reading, node)
-    return Formula(
+    return RealFormula(
         terms.apply("if_negative", value, terms.apply("mul", value, slope), value), shape_of(node.outputs[0])
     )
 
 
 @reads("Round", "Sign")
-def _whole_number(reading: Reading, node: ir.Node) -> Formula:
-    return Formula(terms.apply(node.op_type.lower(), *_operands(reading, node)), shape_of(node.outputs[0]))
+def _whole_number(reading: QuantisedReading, node: ir.Node) -> RealFormula:
+    return RealFormula(terms.apply(node.op_type.lower(), *_operands(reading, node)), shape_of(node.outputs[0]))
 
 
 @reads(*_OF_ONE)
-def _of_one(reading: Reading, node: ir.Node) -> Formula:
+def _of_one(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     require(node.outputs[0].dtype == ir.DataType.FLOAT)
     formula = reading.formula(node.inputs[0])
 
@@ -114,11 +122,11 @@ def _of_one(reading: Reading, node: ir.Node) -> Formula:
             return terms.apply(expression[0], *map(term_of, expression[1:]))
         return formula.term if isinstance(expression, str) else terms.number(float(expression))
 
-    return Formula(term_of(EXPRESSIONS[node.op_type](node, "x")), formula.shape)
+    return RealFormula(term_of(EXPRESSIONS[node.op_type](node, "x")), formula.shape)
 
 
 @reads("BatchNormalization")
-def _batch_norm(reading: Reading, node: ir.Node) -> Formula:
+def _batch_norm(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     formula = reading.formula(node.inputs[0])
     gain, bias, mean, variance = (reading.real_constant(value).astype(np.float64) for value in node.inputs[1:])
     require(len(node.outputs) == 1 and not attribute(node, "training_mode", 0) and len(formula.shape) > 1)
@@ -128,4 +136,4 @@ def _batch_norm(reading: Reading, node: ir.Node) -> Formula:
         constant_formula(array.reshape(-1, *[1] * (len(formula.shape) - 2))).broadcast(formula.shape).term
         for array in (gain, bias - mean * gain)
     )
-    return Formula(terms.apply("add", terms.apply("mul", formula.term, gains), biases), formula.shape)
+    return RealFormula(terms.apply("add", terms.apply("mul", formula.term, gains), biases), formula.shape)

@@ -14,10 +14,10 @@ from metol.graph.quantised.dynamic_range import RoundedData, as_codes, rounded_d
 from metol.graph.quantised.layout import padded, reshaped, sliced
 from metol.graph.quantised.marks import marked_scale
 from metol.graph.quantised.reading import (
-    Formula,
-    Reading,
-    Stored,
-    Weights,
+    QuantisedReading,
+    QuantisedWeights,
+    RealFormula,
+    StoredCodes,
     as_stored,
     constant_formula,
     reads,
@@ -26,7 +26,7 @@ from metol.graph.quantised.reading import (
 from metol.graph.quantised.windows import channels_first, channels_last, overhangs, sliding
 from metol.program.operations import Sliding, Window
 from metol.program.quantised import terms
-from metol.program.quantised.layers import Depthwise, Product
+from metol.program.quantised.layers import QuantisedDepthwise, QuantisedProduct
 from metol.program.quantised.views import Shape
 
 # The depthwise kernel unrolls a row of its window.
@@ -52,10 +52,10 @@ class _Filters:
         return np.asarray(self.values * self.scale.reshape(-1, *[1] * (self.values.ndim - 1)), np.float32)
 
 
-def _filters(reading: Reading, value: ir.Value | None, order: tuple[int, ...]) -> _Filters:
+def _filters(reading: QuantisedReading, value: ir.Value | None, order: tuple[int, ...]) -> _Filters:
     require(value is not None and value.dtype == ir.DataType.FLOAT and len(shape_of(value)) == len(order))
     weights = reading.constant(value)
-    if isinstance(weights, Weights) and weights.codes.itemsize == 1:
+    if isinstance(weights, QuantisedWeights) and weights.codes.itemsize == 1:
         weights = weights.transposed(order)
         if weights.scale.size == len(weights.scale):
             centred = weights.codes.astype(np.int16, order="C") - weights.zero.astype(np.int16)
@@ -69,7 +69,7 @@ def _filters(reading: Reading, value: ir.Value | None, order: tuple[int, ...]) -
     return _Filters(real.transpose(order), None)
 
 
-def _bias(reading: Reading, node: ir.Node, channels: int) -> Weights | NDArray[Any]:
+def _bias(reading: QuantisedReading, node: ir.Node, channels: int) -> QuantisedWeights | NDArray[Any]:
     if len(node.inputs) < 3 or node.inputs[2] is None:
         return np.zeros(channels, np.float32)
     require(shape_of(node.inputs[2]) in ((channels,), (1, channels)))
@@ -78,44 +78,49 @@ def _bias(reading: Reading, node: ir.Node, channels: int) -> Weights | NDArray[A
     return bias
 
 
-def _real(bias: Weights | NDArray[Any]) -> NDArray[np.float32]:
-    return (bias.real() if isinstance(bias, Weights) else bias).ravel()
+def _real(bias: QuantisedWeights | NDArray[Any]) -> NDArray[np.float32]:
+    return (bias.real() if isinstance(bias, QuantisedWeights) else bias).ravel()
 
 
 def _weighted_sums(
-    reading: Reading, source: Stored, shape: Shape, filters: _Filters, bias: Weights | NDArray[Any], groups: int | None
-) -> Formula:
+    reading: QuantisedReading,
+    source: StoredCodes,
+    shape: Shape,
+    filters: _Filters,
+    bias: QuantisedWeights | NDArray[Any],
+    groups: int | None,
+) -> RealFormula:
     """`source` has the windows in its view. Without `groups`, each channel has its own filter."""
     real_bias = _real(bias)
     window = filters.values.shape[1:]
 
     def sums_with(weights: NDArray[Any], start: NDArray[Any]) -> terms.Term:
         if groups is None:
-            return terms.read(reading.compute(Depthwise(source.view, window, weights, start), shape))
-        return terms.read(reading.compute(Product(source.view, window, weights, start, groups), shape))
+            return terms.read(reading.compute(QuantisedDepthwise(source.view, window, weights, start), shape))
+        return terms.read(reading.compute(QuantisedProduct(source.view, window, weights, start, groups), shape))
 
     if not source.is_codes:
-        return Formula(sums_with(filters.real(), real_bias), shape)
+        return RealFormula(sums_with(filters.real(), real_bias), shape)
     assert filters.scale is not None
     scale = np.float32(source.scale) * filters.scale
     totals = filters.values.reshape(len(scale), -1).sum(axis=1, dtype=np.int64)
     start = -source.zero * totals
-    if isinstance(bias, Weights) and np.allclose(bias.scale.ravel(), scale, rtol=1e-6, atol=0):
+    if isinstance(bias, QuantisedWeights) and np.allclose(bias.scale.ravel(), scale, rtol=1e-6, atol=0):
         codes = (bias.codes.astype(np.int64) - bias.zero).ravel()
         # One that could overflow the sums is added to them afterwards.
         if np.abs(codes).max() + filters.largest_sum() < 2**31:
             start, real_bias = start + codes, np.zeros_like(real_bias)
     scales, biases = (constant_formula(array).broadcast(shape).term for array in (scale, real_bias))
-    return Formula(terms.apply("add", terms.apply("mul", sums_with(filters.values, start), scales), biases), shape)
+    return RealFormula(terms.apply("add", terms.apply("mul", sums_with(filters.values, start), scales), biases), shape)
 
 
-def _check_suits(formula: Formula, filters: _Filters) -> None:
+def _check_suits(formula: RealFormula, filters: _Filters) -> None:
     """Codes are multiplied only by integers, and only if no sum can overflow."""
     if (stored := as_stored(formula.term)) and stored.is_codes:
         require(filters.scale is not None and filters.largest_sum() < 2**31)
 
 
-def _rounded(reading: Reading, node: ir.Node, filters: _Filters, order: tuple[int, ...]) -> RoundedData | None:
+def _rounded(reading: QuantisedReading, node: ir.Node, filters: _Filters, order: tuple[int, ...]) -> RoundedData | None:
     """The codes of a dynamic-range product's data, if a window has only one range."""
     with suppress(NoMatch):
         data = rounded_data(reading, node.inputs[0], order) if filters.scale is not None else None
@@ -123,21 +128,26 @@ def _rounded(reading: Reading, node: ir.Node, filters: _Filters, order: tuple[in
     return None
 
 
-def _with_range(sums: Formula, data: RoundedData, filters: _Filters, bias: NDArray[np.float32]) -> Formula:
+def _with_range(sums: RealFormula, data: RoundedData, filters: _Filters, bias: NDArray[np.float32]) -> RealFormula:
     """From sums of the bare codes."""
     assert filters.scale is not None
     totals = filters.values.reshape(len(bias), -1).sum(axis=1, dtype=np.int64)
     each = [data.zero, data.step, *map(constant_formula, (-totals, filters.scale, bias))]
     zero, step, per_zero, scales, biases = (formula.broadcast(sums.shape).term for formula in each)
     centred = terms.apply("add", terms.apply("mul", zero, per_zero), sums.term)
-    return Formula(
+    return RealFormula(
         terms.apply("add", terms.apply("mul", terms.apply("mul", centred, step), scales), biases), sums.shape
     )
 
 
 def convolved(
-    reading: Reading, image: Formula, window: Window, filters: _Filters, bias: Weights | NDArray[Any], groups: int
-) -> Formula:
+    reading: QuantisedReading,
+    image: RealFormula,
+    window: Window,
+    filters: _Filters,
+    bias: QuantisedWeights | NDArray[Any],
+    groups: int,
+) -> RealFormula:
     """All with channels last."""
     channels, (batch, height, width, depth) = len(filters.values), image.shape
     require(groups > 0 and filters.values.shape[-1] * groups == depth and channels % groups == 0)
@@ -156,7 +166,7 @@ def convolved(
 
 
 @reads("Conv")
-def _convolution(reading: Reading, node: ir.Node) -> Formula:
+def _convolution(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     rank = len(shape_of(node.inputs[0]))
     require(rank in (3, 4))
     order = (0, *range(2, rank), 1)
@@ -177,7 +187,7 @@ def _convolution(reading: Reading, node: ir.Node) -> Formula:
 
 
 @reads("ConvTranspose")
-def _transposed_convolution(reading: Reading, node: ir.Node) -> Formula:
+def _transposed_convolution(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     """One convolution gives all the pixels between two of the source's, as channels that are then spread out."""
     filters = _filters(reading, node.inputs[1], (1, 2, 3, 0))
     channels, *size, depth = filters.values.shape
@@ -201,7 +211,7 @@ def _transposed_convolution(reading: Reading, node: ir.Node) -> Formula:
         1,
     )
     batch, height, width, _ = phases.shape
-    phases = Formula(reading.store(phases).term, phases.shape)
+    phases = RealFormula(reading.store(phases).term, phases.shape)
     spread = reshaped(reading, phases, (batch, height, width, down, across, channels)).picked((0, 1, 3, 2, 4, 5))
     full = reshaped(reading, spread, (batch, height * down, width * across, channels))
     kept = [range(batch), range(top, top + result[2]), range(left, left + result[3]), range(channels)]
@@ -209,7 +219,7 @@ def _transposed_convolution(reading: Reading, node: ir.Node) -> Formula:
 
 
 @reads("Gemm", "MatMul")
-def _matrix_product(reading: Reading, node: ir.Node) -> Formula:
+def _matrix_product(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     require(attribute(node, "alpha", 1) == attribute(node, "beta", 1) == 1)
     filters = _filters(reading, node.inputs[1], (0, 1) if attribute(node, "transB", 0) else (1, 0))
     bias, axes = _bias(reading, node, len(filters.values)), tuple(range(len(shape_of(node.inputs[0]))))
@@ -220,7 +230,9 @@ def _matrix_product(reading: Reading, node: ir.Node) -> Formula:
     return _multiplied(reading, reading.settle(node.inputs[0], order).picked(order), filters, bias)
 
 
-def _multiplied(reading: Reading, rows: Formula, filters: _Filters, bias: Weights | NDArray[Any]) -> Formula:
+def _multiplied(
+    reading: QuantisedReading, rows: RealFormula, filters: _Filters, bias: QuantisedWeights | NDArray[Any]
+) -> RealFormula:
     require(rows.shape and rows.shape[-1] == filters.values.shape[1])
     _check_suits(rows, filters)
     source, rank = reading.rows(rows), len(rows.shape)

@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from metol.graph.patterns.reading import NoMatch, require
 from metol.graph.values import constant_of, static_shape
 from metol.program.quantised import terms
-from metol.program.quantised.layers import Layer, Operation
+from metol.program.quantised.layers import QuantisedLayer, QuantisedOperation
 from metol.program.quantised.terms import RESULT, Term
-from metol.program.quantised.views import RANGES, Kind, Shape, Tensor, View
+from metol.program.quantised.views import RANGES, Kind, QuantisedTensor, QuantisedView, Shape
 
 KINDS: dict[ir.DataType | None, Kind] = {
     ir.DataType.UINT8: "uint8",
@@ -30,18 +30,18 @@ KINDS: dict[ir.DataType | None, Kind] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class RealFormula:
     term: Term
     shape: Shape
 
-    def moved(self, shape: Sequence[int], change: Callable[[View], View]) -> Formula:
-        return Formula(terms.moved(self.term, change), tuple(shape))
+    def moved(self, shape: Sequence[int], change: Callable[[QuantisedView], QuantisedView]) -> RealFormula:
+        return RealFormula(terms.moved(self.term, change), tuple(shape))
 
-    def picked(self, axes: Sequence[int | None]) -> Formula:
+    def picked(self, axes: Sequence[int | None]) -> RealFormula:
         """Transposed, with a new axis of size 1 for each None."""
         return self.moved([1 if axis is None else self.shape[axis] for axis in axes], lambda view: view.picked(axes))
 
-    def broadcast(self, shape: Shape) -> Formula:
+    def broadcast(self, shape: Shape) -> RealFormula:
         missing = len(shape) - len(self.shape)
         require(missing >= 0 and all(own in (1, size) for own, size in zip(self.shape, shape[missing:], strict=True)))
         axes = [axis if own == shape[missing + axis] else None for axis, own in enumerate(self.shape)]
@@ -58,7 +58,7 @@ class Formula:
 
 
 @dataclass(frozen=True, eq=False)
-class Weights:
+class QuantisedWeights:
     """A dequantised constant. `scale` and `zero` have its rank, and broadcast."""
 
     codes: NDArray[Any]
@@ -68,15 +68,15 @@ class Weights:
     def real(self) -> NDArray[np.float32]:
         return np.asarray((self.codes.astype(np.int64) - self.zero).astype(np.float32) * self.scale)
 
-    def transposed(self, order: Sequence[int]) -> Weights:
-        return Weights(*(array.transpose(order) for array in (self.codes, self.zero, self.scale)))
+    def transposed(self, order: Sequence[int]) -> QuantisedWeights:
+        return QuantisedWeights(*(array.transpose(order) for array in (self.codes, self.zero, self.scale)))
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredCodes:
     """Values in memory, which stand for (value - zero) × scale."""
 
-    view: View
+    view: QuantisedView
     zero: int = 0
     scale: float = 1.0
 
@@ -92,66 +92,66 @@ class Stored:
         return terms.apply("mul", terms.shifted(term, -self.zero), self.scale)
 
 
-class Reading:
+class QuantisedReading:
     def __init__(self) -> None:
-        self.layers: list[Layer] = []
-        self.formulas: dict[ir.Value, Formula] = {}
-        self.constants: dict[ir.Value, Weights | NDArray[Any]] = {}
+        self.layers: list[QuantisedLayer] = []
+        self.formulas: dict[ir.Value, RealFormula] = {}
+        self.constants: dict[ir.Value, QuantisedWeights | NDArray[Any]] = {}
         self.name = ""  # for new layers
 
-    def input(self, value: ir.Value) -> Tensor:
+    def input(self, value: ir.Value) -> QuantisedTensor:
         tensor = external(value)
-        self.formulas[value] = Formula(terms.read(View.whole(tensor)), tensor.shape)
+        self.formulas[value] = RealFormula(terms.read(QuantisedView.whole(tensor)), tensor.shape)
         return tensor
 
-    def constant(self, value: ir.Value | None) -> Weights | NDArray[Any] | None:
+    def constant(self, value: ir.Value | None) -> QuantisedWeights | NDArray[Any] | None:
         return self.constants[value] if value in self.constants else constant_of(value)
 
     def real_constant(self, value: ir.Value | None) -> NDArray[Any]:
         if (known := self.constant(value)) is None:
             raise NoMatch
-        return known.real() if isinstance(known, Weights) else known
+        return known.real() if isinstance(known, QuantisedWeights) else known
 
-    def formula(self, value: ir.Value | None) -> Formula:
+    def formula(self, value: ir.Value | None) -> RealFormula:
         if value in self.formulas:
             return self.formulas[value]
         require(value is not None and value.dtype in KINDS)
         return constant_formula(self.real_constant(value))
 
-    def write(self, formula: Formula, output: View) -> None:
-        self.layers.append(Layer(self.name, formula.shape, output, formula.term))
+    def write(self, formula: RealFormula, output: QuantisedView) -> None:
+        self.layers.append(QuantisedLayer(self.name, formula.shape, output, formula.term))
 
-    def compute(self, operation: Operation, shape: Shape) -> View:
+    def compute(self, operation: QuantisedOperation, shape: Shape) -> QuantisedView:
         """A layer that gives the operation's bare results."""
-        output = View.whole(Tensor(shape, "float32"))
-        self.layers.append(Layer(self.name, shape, output, RESULT, operation))
+        output = QuantisedView.whole(QuantisedTensor(shape, "float32"))
+        self.layers.append(QuantisedLayer(self.name, shape, output, RESULT, operation))
         return output
 
-    def keep(self, formula: Formula, kind: Kind, order: Sequence[int] | None = None) -> View:
+    def keep(self, formula: RealFormula, kind: Kind, order: Sequence[int] | None = None) -> QuantisedView:
         """Write it to a new tensor, with its axes in that order."""
         self.write(formula, view := new_view(formula.shape, kind, formula.memory_order() if order is None else order))
         return view
 
-    def store(self, formula: Formula, order: Sequence[int] | None = None) -> Stored:
+    def store(self, formula: RealFormula, order: Sequence[int] | None = None) -> StoredCodes:
         """The same, but dequantised codes stay codes."""
         term, kind, zero, scale = encoded(formula.term)
-        return Stored(self.keep(Formula(term, formula.shape), kind, order), zero, scale)
+        return StoredCodes(self.keep(RealFormula(term, formula.shape), kind, order), zero, scale)
 
-    def settle(self, value: ir.Value | None, order: Sequence[int] | None = None) -> Formula:
+    def settle(self, value: ir.Value | None, order: Sequence[int] | None = None) -> RealFormula:
         """The value's formula, after storing it if it takes any computing. Later readers then share the tensor."""
         formula = self.formula(value)
         if value is not None and as_stored(formula.term) is None:
-            formula = self.formulas[value] = Formula(self.store(formula, order).term, formula.shape)
+            formula = self.formulas[value] = RealFormula(self.store(formula, order).term, formula.shape)
         return formula
 
-    def rows(self, formula: Formula) -> Stored:
+    def rows(self, formula: RealFormula) -> StoredCodes:
         """In a tensor of our own, with the last axis contiguous."""
         stored = as_stored(formula.term)
         if stored and _is_our_own(stored) and (formula.shape[-1] == 1 or stored.view.step(-1) == 1):
             return stored
         return self.store(formula, range(len(formula.shape)))
 
-    def image(self, formula: Formula, fill: Callable[[Stored], float] | None) -> Stored:
+    def image(self, formula: RealFormula, fill: Callable[[StoredCodes], float] | None) -> StoredCodes:
         """As a whole NHWC tensor of our own. `fill` gives the stored value that must lie round it."""
         stored = as_stored(formula.term)
         tensor = stored.view.tensor if stored and _is_our_own(stored) else None
@@ -166,10 +166,10 @@ class Reading:
             stored = self.store(formula, range(4))
         if fill is not None:
             stored.view.tensor.fill = fill(stored)
-        return replace(stored, view=View.whole(stored.view.tensor))
+        return replace(stored, view=QuantisedView.whole(stored.view.tensor))
 
 
-Reader = Callable[[Reading, ir.Node], Formula | Weights | NDArray[Any] | list[Formula]]
+Reader = Callable[[QuantisedReading, ir.Node], RealFormula | QuantisedWeights | NDArray[Any] | list[RealFormula]]
 READERS: dict[str, Reader] = {}
 
 
@@ -188,32 +188,32 @@ def shape_of(value: ir.Value | None) -> Shape:
     return shape
 
 
-def external(value: ir.Value) -> Tensor:
+def external(value: ir.Value) -> QuantisedTensor:
     require(value.dtype in KINDS)
-    return Tensor(shape_of(value), KINDS[value.dtype], is_external=True)
+    return QuantisedTensor(shape_of(value), KINDS[value.dtype], is_external=True)
 
 
-def new_view(shape: Shape, kind: Kind, order: Sequence[int]) -> View:
+def new_view(shape: Shape, kind: Kind, order: Sequence[int]) -> QuantisedView:
     """Of a new tensor, which has the view's axes in that order."""
-    tensor = Tensor(tuple(shape[axis] for axis in order), kind)
-    return View.whole(tensor).picked([list(order).index(axis) for axis in range(len(shape))])
+    tensor = QuantisedTensor(tuple(shape[axis] for axis in order), kind)
+    return QuantisedView.whole(tensor).picked([list(order).index(axis) for axis in range(len(shape))])
 
 
-def constant_formula(array: NDArray[Any]) -> Formula:
+def constant_formula(array: NDArray[Any]) -> RealFormula:
     require(array.size)
     if (array == array.flat[0]).all():
-        return Formula(terms.number(array.flat[0]), array.shape)
-    tensor = Tensor(array.shape, "float32", np.asarray(array, np.float32, order="C"))
-    return Formula(terms.read(View.whole(tensor)), array.shape)
+        return RealFormula(terms.number(array.flat[0]), array.shape)
+    tensor = QuantisedTensor(array.shape, "float32", np.asarray(array, np.float32, order="C"))
+    return RealFormula(terms.read(QuantisedView.whole(tensor)), array.shape)
 
 
-def as_stored(term: Term) -> Stored | None:
+def as_stored(term: Term) -> StoredCodes | None:
     """If the term only reads floats, or reads codes and gives them a zero point and a positive scale."""
     inner, scale = terms.factored(term)
     if (whole := terms.as_shifted_codes(inner)) and 0 < scale < math.inf:
         low, high = RANGES[whole[0].tensor.kind]
-        return Stored(whole[0], -whole[1], scale) if low <= -whole[1] <= high else None
-    return Stored(term.detail) if term.name == "read" else None
+        return StoredCodes(whole[0], -whole[1], scale) if low <= -whole[1] <= high else None
+    return StoredCodes(term.detail) if term.name == "read" else None
 
 
 def encoded(term: Term) -> tuple[Term, Kind, int, float]:
@@ -224,6 +224,6 @@ def encoded(term: Term) -> tuple[Term, Kind, int, float]:
     return term, "float32", 0, 1.0
 
 
-def _is_our_own(stored: Stored) -> bool:
+def _is_our_own(stored: StoredCodes) -> bool:
     """Operations read a little past their windows, which only the arena allows."""
     return not stored.view.tensor.is_external and stored.view.tensor.values is None

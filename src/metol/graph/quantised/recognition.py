@@ -9,19 +9,19 @@ import onnx_ir as ir
 from metol.errors import NotSupported
 from metol.graph.patterns.reading import NoMatch, require
 from metol.graph.quantised import elementwise, layout, products, reductions, resizing  # noqa: F401 - they register
-from metol.graph.quantised.reading import READERS, Formula, Reading, external, shape_of
+from metol.graph.quantised.reading import READERS, QuantisedReading, RealFormula, external, shape_of
 from metol.graph.values import all_inputs, describe
 from metol.program.quantised import terms
 from metol.program.quantised.fusion import MOST_TERMS
-from metol.program.quantised.layers import Depthwise, Layer, Product, QuantisedProgram
-from metol.program.quantised.views import View
+from metol.program.quantised.layers import QuantisedDepthwise, QuantisedLayer, QuantisedProduct, QuantisedProgram
+from metol.program.quantised.views import QuantisedView
 
 # Float products run here only as the small ends of a quantised network. Other kernels are better at them.
 _LARGEST_FLOAT_SHARE = 0.25
 
 
 def read_program(graph: ir.Graph) -> QuantisedProgram:
-    reading, where = Reading(), "an input"
+    reading, where = QuantisedReading(), "an input"
     try:
         inputs = [reading.input(value) for value in graph.inputs]
         for node in graph:
@@ -31,7 +31,7 @@ def read_program(graph: ir.Graph) -> QuantisedProgram:
         for value in graph.outputs:
             reading.name = str(value.name)
             outputs.append(external(value))
-            reading.write(reading.formula(value), View.whole(outputs[-1]))
+            reading.write(reading.formula(value), QuantisedView.whole(outputs[-1]))
     except NoMatch:
         raise NotSupported(f"no 8-bit kernel computes {where}") from None
     return QuantisedProgram(inputs, reading.layers, outputs)
@@ -39,7 +39,7 @@ def read_program(graph: ir.Graph) -> QuantisedProgram:
 
 def supported_nodes(graph: ir.Graph) -> list[ir.Node]:
     """They meet the others only at 8-bit tensors, so that another runtime still finds its own patterns whole."""
-    reading, layers = Reading(), dict[ir.Node, list[Layer]]()
+    reading, layers = QuantisedReading(), dict[ir.Node, list[QuantisedLayer]]()
     for value in graph.inputs:
         with suppress(NoMatch):
             reading.input(value)
@@ -63,11 +63,13 @@ def supported_nodes(graph: ir.Graph) -> list[ir.Node]:
     ]
 
 
-def _products(layer: Layer, kind: str) -> int:
+def _products(layer: QuantisedLayer, kind: str) -> int:
     operation = layer.operation
-    if not isinstance(operation, Product | Depthwise) or operation.source.tensor.kind != kind:
+    if not isinstance(operation, QuantisedProduct | QuantisedDepthwise) or operation.source.tensor.kind != kind:
         return 0
-    return math.prod(layer.shape + operation.window) if kind == "codes" or isinstance(operation, Product) else 0
+    return (
+        math.prod(layer.shape + operation.window) if kind == "codes" or isinstance(operation, QuantisedProduct) else 0
+    )
 
 
 def _joined_by_floats(graph: ir.Graph) -> Iterator[list[ir.Node]]:
@@ -92,13 +94,13 @@ def _joined_by_floats(graph: ir.Graph) -> Iterator[list[ir.Node]]:
         yield group
 
 
-def _read(reading: Reading, node: ir.Node) -> None:
+def _read(reading: QuantisedReading, node: ir.Node) -> None:
     require(node.domain == "" and node.op_type in READERS)
     # Only a node that inference could size has had its operands checked.
     shapes = [shape_of(value) for value in node.outputs]
     reading.name = str(node.name)
     result = READERS[node.op_type](reading, node)
-    if not isinstance(result, Formula | list):
+    if not isinstance(result, RealFormula | list):
         reading.constants[node.outputs[0]] = result
         return
     formulas = result if isinstance(result, list) else [result]

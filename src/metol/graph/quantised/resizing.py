@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 from metol.graph.patterns.layout import resize_of
 from metol.graph.quantised.layout import reshaped
-from metol.graph.quantised.reading import Formula, Reading, reads, shape_of
+from metol.graph.quantised.reading import QuantisedReading, RealFormula, reads, shape_of
 from metol.graph.quantised.windows import channels_first, channels_last
 from metol.program.quantised import terms
 from metol.program.quantised.layers import Resampling
@@ -13,7 +13,7 @@ from metol.program.sampling import Taps
 
 
 @reads("Resize")
-def _resize(reading: Reading, node: ir.Node) -> Formula:
+def _resize(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     resize, image = resize_of(node), channels_last(reading.settle(node.inputs[0], (0, 2, 3, 1)))
     (batch, height, width, channels), size = image.shape, shape_of(node.outputs[0])[2:]
     down, across = resize.taps(0, height), resize.taps(1, width)
@@ -29,8 +29,8 @@ def _repeats(taps: Taps, size: int) -> bool:
     return np.array_equal(taps[0], np.arange(size).repeat(len(taps[0]) // size)[:, None])
 
 
-def _resampled(reading: Reading, image: Formula, axis: int, taps: Taps) -> Formula:
+def _resampled(reading: QuantisedReading, image: RealFormula, axis: int, taps: Taps) -> RealFormula:
     source, shape = reading.image(image, None), (*image.shape[:axis], len(taps[0]), *image.shape[axis + 1 :])
     view = source.view.picked([*(None if each == axis else each for each in range(4)), axis])
     operation = Resampling(view, (image.shape[axis],), axis, *taps)
-    return Formula(source.decoded(terms.read(reading.compute(operation, shape))), shape)
+    return RealFormula(source.decoded(terms.read(reading.compute(operation, shape))), shape)

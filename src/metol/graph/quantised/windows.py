@@ -3,21 +3,21 @@
 import numpy as np
 
 from metol.graph.patterns.reading import require
-from metol.graph.quantised.reading import Formula
+from metol.graph.quantised.reading import RealFormula
 from metol.program.operations import Window
-from metol.program.quantised.views import Shape, View
+from metol.program.quantised.views import QuantisedView, Shape
 
 
-def channels_last(formula: Formula) -> Formula:
+def channels_last(formula: RealFormula) -> RealFormula:
     require(len(formula.shape) in (3, 4))
     return formula.picked((0, 2, 3, 1) if len(formula.shape) == 4 else (0, None, 2, 1))
 
 
-def channels_first(formula: Formula, rank: int) -> Formula:
+def channels_first(formula: RealFormula, rank: int) -> RealFormula:
     return formula.picked((0, 3, 1, 2) if rank == 4 else (0, 3, 2))
 
 
-def sliding(image: View, window: Window, is_dense: bool) -> View:
+def sliding(image: QuantisedView, window: Window, is_dense: bool) -> QuantisedView:
     """With the axes of an NHWC result, then the window's rows and columns, and if it is dense its channels."""
     (down, across), (taps_down, taps_across) = window.strides, window.dilations
     steps = [

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from metol.program.quantised.layers import Layer, QuantisedProgram
+from metol.program.quantised.layers import QuantisedLayer, QuantisedProgram
 from metol.program.quantised.terms import moved, parts, read, rewritten, views_in
-from metol.program.quantised.views import Tensor, View
+from metol.program.quantised.views import QuantisedTensor, QuantisedView
 
 # Generated code grows with a formula's length.
 MOST_TERMS = 48
@@ -23,10 +23,10 @@ def without_dead_layers(program: QuantisedProgram) -> QuantisedProgram:
 def fuse(program: QuantisedProgram) -> QuantisedProgram:
     readers = Counter(tensor for layer in program.layers for tensor in layer.reads)
     writers = Counter(layer.output.tensor for layer in program.layers)
-    layers: dict[Layer, None] = {}
-    writer_of: dict[Tensor, Layer] = {}
+    layers: dict[QuantisedLayer, None] = {}
+    writer_of: dict[QuantisedTensor, QuantisedLayer] = {}
 
-    def absorb(layer: Layer) -> Layer | None:
+    def absorb(layer: QuantisedLayer) -> QuantisedLayer | None:
         for tensor in layer.reads:
             producer = writer_of.get(tensor)
             if producer and readers[tensor] == writers[tensor] == 1 and (merged := _merged(producer, layer)):
@@ -43,7 +43,7 @@ def fuse(program: QuantisedProgram) -> QuantisedProgram:
     return replace(program, layers=list(layers))
 
 
-def _merged(producer: Layer, consumer: Layer) -> Layer | None:
+def _merged(producer: QuantisedLayer, consumer: QuantisedLayer) -> QuantisedLayer | None:
     tensor = producer.output.tensor
     first, *others = (view for view in views_in(consumer.formula) if view.tensor is tensor)
     written, taken = producer.output.permutation(producer.shape), first.permutation(consumer.shape)
@@ -58,10 +58,10 @@ def _merged(producer: Layer, consumer: Layer) -> Layer | None:
     if len(parts(formula)) > MOST_TERMS:
         return None
     name = producer.name if producer.operation else consumer.name
-    return Layer(name, producer.shape, output, formula, producer.operation)
+    return QuantisedLayer(name, producer.shape, output, formula, producer.operation)
 
 
-def _follows_channels(producer: Layer, output: View, operands: list[View]) -> bool:
+def _follows_channels(producer: QuantisedLayer, output: QuantisedView, operands: list[QuantisedView]) -> bool:
     """A register holds results that are neighbours in the producer's output, so they must stay so."""
     long_axes = [axis for axis, size in enumerate(producer.shape) if size > 1]
     axis = next((axis for axis in long_axes if producer.output.step(axis) == 1), None)

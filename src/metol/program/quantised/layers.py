@@ -6,19 +6,19 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from metol.program.quantised.terms import Term, tensors_in
-from metol.program.quantised.views import Shape, Tensor, View
+from metol.program.quantised.views import QuantisedTensor, QuantisedView, Shape
 
 
 @dataclass(frozen=True, eq=False)
-class Operation:
+class QuantisedOperation:
     """Combines a window of the source into each result. `source` has the layer's axes, and then the window's."""
 
-    source: View
+    source: QuantisedView
     window: Shape
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Operation):
+class QuantisedProduct(QuantisedOperation):
     """A convolution or a matrix product. The last axes of the layer and of the window are channels, and contiguous.
 
     With a source of codes, weights and bias are integers from which the zero points are already taken. Each group
@@ -31,18 +31,18 @@ class Product(Operation):
 
 
 @dataclass(frozen=True, eq=False)
-class Depthwise(Operation):
+class QuantisedDepthwise(QuantisedOperation):
     weights: NDArray[Any]  # channel, row, column
     bias: NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Reduction(Operation):
+class Reduction(QuantisedOperation):
     function: Literal["add", "max", "min"]
 
 
 @dataclass(frozen=True, eq=False)
-class Resampling(Operation):
+class Resampling(QuantisedOperation):
     """The window is all of one axis. Each position along the layer's `axis` mixes a few of its values."""
 
     axis: int
@@ -51,23 +51,23 @@ class Resampling(Operation):
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class QuantisedLayer:
     """Writes a formula, of the operation's result if it has one. All views have the layer's shape."""
 
     name: str
     shape: Shape
-    output: View
+    output: QuantisedView
     formula: Term
-    operation: Operation | None = None
+    operation: QuantisedOperation | None = None
 
     @property
-    def reads(self) -> list[Tensor]:
+    def reads(self) -> list[QuantisedTensor]:
         sources = [self.operation.source.tensor] if self.operation else []
         return list(dict.fromkeys([*sources, *tensors_in(self.formula)]))
 
 
 @dataclass(frozen=True, eq=False)
 class QuantisedProgram:
-    inputs: list[Tensor]
-    layers: list[Layer]
-    outputs: list[Tensor]
+    inputs: list[QuantisedTensor]
+    layers: list[QuantisedLayer]
+    outputs: list[QuantisedTensor]

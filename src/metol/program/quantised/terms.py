@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metol.program.quantised.views import RANGES, Tensor, View
+from metol.program.quantised.views import RANGES, QuantisedTensor, QuantisedView
 
 # Kernels add zero points in 16 bits.
 _LARGEST_ZERO = 4096
@@ -45,7 +45,7 @@ def number(value: float) -> Term:
         return Term("number", detail=float(np.float32(value)))
 
 
-def read(view: View) -> Term:
+def read(view: QuantisedView) -> Term:
     return Term("read", detail=view)
 
 
@@ -71,7 +71,7 @@ def shifted(term: Term, amount: float) -> Term:
     return Term("add", (term, number(amount))) if amount else term
 
 
-def as_shifted_codes(term: Term) -> tuple[View, int] | None:
+def as_shifted_codes(term: Term) -> tuple[QuantisedView, int] | None:
     """The view and the amount, if the term is an integer tensor plus a whole number."""
     amount = 0.0
     if term.name == "add" and term.arguments[1].name == "number":
@@ -146,15 +146,15 @@ def parts(term: Term) -> list[Term]:
     return list(found)
 
 
-def views_in(term: Term) -> list[View]:
+def views_in(term: Term) -> list[QuantisedView]:
     return list(dict.fromkeys(part.detail for part in parts(term) if part.name == "read"))
 
 
-def tensors_in(term: Term) -> list[Tensor]:
+def tensors_in(term: Term) -> list[QuantisedTensor]:
     return list(dict.fromkeys(view.tensor for view in views_in(term)))
 
 
-def rewritten(term: Term, change: Callable[[View], Term], result: Term = RESULT) -> Term:
+def rewritten(term: Term, change: Callable[[QuantisedView], Term], result: Term = RESULT) -> Term:
     """With other terms for its reads and its result."""
     reads = {view: change(view) for view in views_in(term)}
     new = {RESULT: result}
@@ -169,5 +169,5 @@ def rewritten(term: Term, change: Callable[[View], Term], result: Term = RESULT)
     return new[term]
 
 
-def moved(term: Term, change: Callable[[View], View]) -> Term:
+def moved(term: Term, change: Callable[[QuantisedView], QuantisedView]) -> Term:
     return rewritten(term, lambda view: read(change(view)))

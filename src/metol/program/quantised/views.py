@@ -16,7 +16,7 @@ RANGES: dict[str, tuple[int, int]] = {"codes": (0, 255), "uint8": (0, 255), "int
 
 
 @dataclass(eq=False)
-class Tensor:
+class QuantisedTensor:
     """Its last axis is contiguous. A view of an NHWC one may reach past its rows and columns, and finds `fill`."""
 
     shape: Shape
@@ -27,31 +27,33 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class View:
+class QuantisedView:
     """Index i of the view is index `start + i @ steps` of the tensor. Its shape is that of whatever holds it."""
 
-    tensor: Tensor
+    tensor: QuantisedTensor
     start: Shape
     steps: tuple[Shape, ...]
 
     @staticmethod
-    def whole(tensor: Tensor) -> View:
+    def whole(tensor: QuantisedTensor) -> QuantisedView:
         rank = len(tensor.shape)
-        return View(tensor, (0,) * rank, _rows(np.eye(rank, dtype=np.int64)))
+        return QuantisedView(tensor, (0,) * rank, _rows(np.eye(rank, dtype=np.int64)))
 
     @property
     def matrix(self) -> NDArray[np.int64]:
         return np.array(self.steps, np.int64).reshape(len(self.steps), len(self.start))
 
-    def mapped(self, steps: NDArray[np.int64], start: Sequence[int] | None = None) -> View:
+    def mapped(self, steps: NDArray[np.int64], start: Sequence[int] | None = None) -> QuantisedView:
         """The view whose index i is index `start + i @ steps` of this one."""
         moved = np.array(self.start, np.int64) + (0 if start is None else np.array(start, np.int64) @ self.matrix)
-        return View(self.tensor, tuple(moved.tolist()), _rows(steps @ self.matrix))
+        return QuantisedView(self.tensor, tuple(moved.tolist()), _rows(steps @ self.matrix))
 
-    def picked(self, axes: Sequence[int | None]) -> View:
+    def picked(self, axes: Sequence[int | None]) -> QuantisedView:
         """With these of its axes. Along a None, it repeats."""
         still = (0,) * len(self.start)
-        return View(self.tensor, self.start, tuple(still if axis is None else self.steps[axis] for axis in axes))
+        return QuantisedView(
+            self.tensor, self.start, tuple(still if axis is None else self.steps[axis] for axis in axes)
+        )
 
     def reach(self, shape: Shape) -> tuple[Shape, Shape]:
         """How far it goes outside the tensor, before and after each axis."""

@@ -38,7 +38,7 @@ class Take:
 
 
 @dataclass(frozen=True)
-class Concat:
+class TensorConcat:
     axis: int
 
 
@@ -85,7 +85,7 @@ class Attention:
     zeroes_nan: bool = False  # the same for a query with a score that is NaN
 
 
-Movement = Reshape | Broadcast | Transpose | Take | Concat
+Movement = Reshape | Broadcast | Transpose | Take | TensorConcat
 # The inputs of `Pointwise` broadcast as in NumPy, and its expression holds no arrays. Images are NCHW.
 TensorOperation = Movement | Pointwise | Convolution | Pool | Mix | MatMul | Reduce | Softmax | Normalise | Attention
 

@@ -16,7 +16,7 @@ from metol.tasks.depth.mapper import as_range_mask
 from metol.tasks.depth.spec import DEPTH, DepthOptions
 from metol.tasks.mask.finish import Finish
 from metol.tasks.mask.spec import EDGES, MASK
-from metol.tasks.preview import Step
+from metol.tasks.preview import PreviewStep
 from metol.web.answers import as_bitmap, as_json
 from metol.web.drafts import Draft, Steps
 from metol.web.routes.fields import PhotoRegion, Side
@@ -133,7 +133,9 @@ def _draft_of(state: AppState, photo_id: str) -> Draft:
 
 def _nearness(state: AppState, photo_id: str) -> Floats:
     picture, settings = state.picture(photo_id), state.settings()
-    return state.previews.plane(Step(DEPTH, DepthOptions(), state.package(None, DEPTH, settings)), settings, picture)
+    return state.previews.plane(
+        PreviewStep(DEPTH, DepthOptions(), state.package(None, DEPTH, settings)), settings, picture
+    )
 
 
 def _as_depth_mask(nearness: Floats, mask: Distances) -> Response:

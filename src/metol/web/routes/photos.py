@@ -9,7 +9,7 @@ from metol.errors import MetolError
 from metol.web import guard
 from metol.web.answers import as_json
 from metol.web.routes.uploads import SIDECAR_SUFFIXES
-from metol.web.shoot.survey import View
+from metol.web.shoot.survey import ShootView
 from metol.web.state import TheState
 
 router = APIRouter()
@@ -17,7 +17,7 @@ router = APIRouter()
 
 @router.get("/folder")
 def list_folder(state: TheState, folder: str = "", deep: bool = False, noise: bool = False) -> Response:
-    root, path, view = state.folder.root, state.folder.locate(folder), View(folder, deep)
+    root, path, view = state.folder.root, state.folder.locate(folder), ShootView(folder, deep)
     subfolders = state.survey.list_again(view).subfolders
     trail = [step for step in (*reversed(path.parents), path) if step.is_relative_to(root)]
     return as_json(
@@ -36,7 +36,7 @@ def list_folder(state: TheState, folder: str = "", deep: bool = False, noise: bo
 def read_survey(
     state: TheState, folder: str = "", deep: bool = False, noise: bool = False, since: int = 0, grouping: int = 0
 ) -> Response:
-    return as_json(state.survey.report(View(folder, deep), noise=noise, since=since, grouping=grouping))
+    return as_json(state.survey.report(ShootView(folder, deep), noise=noise, since=since, grouping=grouping))
 
 
 @router.get("/card")

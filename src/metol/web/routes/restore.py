@@ -16,7 +16,7 @@ from metol.imaging.raw.photo import RawPhoto
 from metol.store.settings import Settings
 from metol.tasks.noise_level import noise_level
 from metol.tasks.presets import Preset
-from metol.tasks.preview import Step, delivery_size, region_of
+from metol.tasks.preview import PreviewStep, delivery_size, region_of
 from metol.tasks.registry import TASKS
 from metol.web.answers import as_bitmap, as_json, while_wanted
 from metol.web.routes.fields import PhotoRegion
@@ -99,12 +99,12 @@ def _recipe(request: Request) -> Preset:
     return recipe
 
 
-def _steps(state: AppState, request: Request, picture: Picture, settings: Settings) -> list[Step]:
+def _steps(state: AppState, request: Request, picture: Picture, settings: Settings) -> list[PreviewStep]:
     recipe, steps = _recipe(request), []
     for step in recipe.steps:
         task = step.for_source(picture.is_raw)
         package = state.package(request.query_params.get(f"model.{task.name}"), task, settings)
-        steps.append(Step(task, recipe.options(step), package))
+        steps.append(PreviewStep(task, recipe.options(step), package))
     return steps
 
 

@@ -14,7 +14,7 @@ from metol.tasks.depth.spec import DEPTH
 from metol.tasks.registry import TASKS
 from metol.tasks.subject.spec import SUBJECT
 from metol.tasks.upscale.spec import UPSCALE
-from metol.web.shoot.scanning import Directory, File
+from metol.web.shoot.scanning import File, ScannedFolder
 
 _LABELS = {
     DENOISE.name: r"(?:raw-)?denoise",
@@ -64,7 +64,7 @@ class Lineage:
     """The links between the files of some folders, as far as they are known so far."""
 
     def __init__(
-        self, directories: Iterable[Directory], facts: Mapping[File, Facts], origins: Mapping[File, str | None]
+        self, directories: Iterable[ScannedFolder], facts: Mapping[File, Facts], origins: Mapping[File, str | None]
     ) -> None:
         """`origins` has the id of the source that a result's stamp has been checked against, or None if none fits."""
         self._directories, self._facts, self._origins = list(directories), facts, origins

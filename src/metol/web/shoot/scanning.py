@@ -50,7 +50,7 @@ class Subfolder(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Directory:
+class ScannedFolder:
     """One folder's photos and subfolders, in natural order."""
 
     id: str
@@ -63,7 +63,7 @@ class Directory:
         return {digest: file for file in self.files for digest in name_digests(Path(file.name))}
 
 
-def scan(folder: Folder, folder_id: str) -> Directory:
+def scan(folder: Folder, folder_id: str) -> ScannedFolder:
     path = folder.locate(folder_id)
     own_id = folder.id_of(path)
     photos, subfolders, sidecars = [], [], defaultdict[str, int](int)
@@ -84,10 +84,10 @@ def scan(folder: Folder, folder_id: str) -> Directory:
         File(id, name, status.st_size, status.st_mtime_ns, sidecars[name.partition(".")[0]])
         for id, name, status in photos
     )
-    return Directory(own_id, tuple(files), tuple(subfolders))
+    return ScannedFolder(own_id, tuple(files), tuple(subfolders))
 
 
-def walk(folder: Folder, top: Directory) -> Iterator[Directory]:
+def walk(folder: Folder, top: ScannedFolder) -> Iterator[ScannedFolder]:
     """`top` and the folders below it, the nearest first. As in a batch, links to folders are not followed."""
     waiting, count = deque([top]), 0
     while waiting:
@@ -99,7 +99,7 @@ def walk(folder: Folder, top: Directory) -> Iterator[Directory]:
                 waiting += [] if subfolder.is_link else [scan(folder, subfolder.id)]
 
 
-def in_tree_order(directories: list[Directory]) -> list[Directory]:
+def in_tree_order(directories: list[ScannedFolder]) -> list[ScannedFolder]:
     return sorted(directories, key=lambda each: [_natural_order(part) for part in each.id.split("/")])
 
 

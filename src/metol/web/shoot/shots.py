@@ -8,7 +8,7 @@ from typing import Any
 from metol.batch.filters import Facts
 from metol.batch.selection import shot_name
 from metol.web.shoot.lineage import Lineage, Link, named_kind, recorded_kind, task_of
-from metol.web.shoot.scanning import Directory, File
+from metol.web.shoot.scanning import File, ScannedFolder
 
 _NOT_SHOWN = ("Task", "Version", "Stamp", "Checksum", "Sidecar", "LowestSidecar", "SourceOrientation", "Role")
 
@@ -30,7 +30,7 @@ class Shot:
         return first | {"pair": others, "results": results}
 
 
-def shots_in(view: Iterable[Directory], tree: Mapping[str, Directory], lineage: Lineage) -> list[Shot]:
+def shots_in(view: Iterable[ScannedFolder], tree: Mapping[str, ScannedFolder], lineage: Lineage) -> list[Shot]:
     """The shots that have a file in these folders. A folder of results thus shows their sources."""
     results = defaultdict(list)
     for file, link in lineage.links.items():

@@ -16,7 +16,7 @@ from metol.web.folder import Folder
 from metol.web.shoot import reading
 from metol.web.shoot.levels import NoiseLevels
 from metol.web.shoot.lineage import Lineage, has_label, recorded_kind
-from metol.web.shoot.scanning import Directory, File, in_tree_order, scan, walk
+from metol.web.shoot.scanning import File, ScannedFolder, in_tree_order, scan, walk
 from metol.web.shoot.shots import Shot, shots_in
 
 _Result = TypeVar("_Result")
@@ -27,7 +27,7 @@ _QUIET_SECONDS, _LONGEST_WAIT_SECONDS = 0.3, 4
 
 
 @dataclass(frozen=True)
-class View:
+class ShootView:
     """A folder, with its subfolders if `deep`."""
 
     folder: str = ""
@@ -40,7 +40,7 @@ class _Grouping:
 
     number: int
     lineage: Lineage
-    shots: dict[View, list[Shot]] = field(default_factory=dict)
+    shots: dict[ShootView, list[Shot]] = field(default_factory=dict)
 
 
 class Survey:
@@ -48,8 +48,8 @@ class Survey:
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._helper = folder, Caller()
-        self._tree: dict[str, Directory] = {}
-        self._views: dict[View, list[str]] = {}
+        self._tree: dict[str, ScannedFolder] = {}
+        self._views: dict[ShootView, list[str]] = {}
         self._facts: dict[File, Facts] = {}
         self._levels = NoiseLevels(folder)
         self._origins: dict[File, str | None] = {}
@@ -57,24 +57,24 @@ class Survey:
         """Results whose source only its content can tell."""
         self._clock, self._learnt_at = count(1), dict[File, int]()
         self._grouping: _Grouping | None = None
-        self._unwalked: Iterator[Directory] | None = None
-        self._wanted, self._wants_noise = View(), False
+        self._unwalked: Iterator[ScannedFolder] | None = None
+        self._wanted, self._wants_noise = ShootView(), False
         self._busy_at = 0.0
         self._changed, self._is_closed = threading.Condition(), False
         threading.Thread(target=self._work, daemon=True).start()
 
-    def list_again(self, view: View) -> Directory:
+    def list_again(self, view: ShootView) -> ScannedFolder:
         """Results may lie anywhere in the opened folder, so the rest of it is listed again too, but later."""
         top = scan(self._folder, view.folder)
         directories = in_tree_order(list(walk(self._folder, top))) if view.deep else [top]
         with self._changed:
             self._views[view], self._grouping = [each.id for each in directories], None
             self._add(directories)
-            self._unwalked = None if view == View(deep=True) else self._whole_tree()
+            self._unwalked = None if view == ShootView(deep=True) else self._whole_tree()
         self.give_way()
         return top
 
-    def report(self, view: View, *, noise: bool, since: int = 0, grouping: int = 0) -> dict[str, Any]:
+    def report(self, view: ShootView, *, noise: bool, since: int = 0, grouping: int = 0) -> dict[str, Any]:
         """What has been learnt since the report with this `clock`, and the shots unless they have this `grouping`."""
         if view not in self._views:
             self.list_again(view)
@@ -133,7 +133,7 @@ class Survey:
             return partial(self._find_origins, unchecked[:4], by_content=True)
         return next((partial(self._measure, file) for file in self._unmeasured()), None)
 
-    def _whole_tree(self) -> Iterator[Directory]:
+    def _whole_tree(self) -> Iterator[ScannedFolder]:
         seen = set()
         with suppress(MetolError, OSError):
             for directory in walk(self._folder, scan(self._folder, "")):
@@ -144,14 +144,14 @@ class Survey:
                     del self._tree[gone]
                     self._grouping = None
 
-    def _walk_on(self, unwalked: Iterator[Directory]) -> None:
+    def _walk_on(self, unwalked: Iterator[ScannedFolder]) -> None:
         directories = list(islice(unwalked, _FOLDERS_AT_ONCE))
         with self._changed:
             if self._unwalked is unwalked:
                 self._add(directories)
                 self._unwalked = unwalked if directories else None
 
-    def _add(self, directories: list[Directory]) -> None:
+    def _add(self, directories: list[ScannedFolder]) -> None:
         for directory in directories:
             if directory != (earlier := self._tree.get(directory.id)):
                 self._tree[directory.id], self._grouping = directory, None

@@ -22,6 +22,8 @@ function nameOf(event) {
 
 /** Whether the focused control has its own use for this key. */
 function belongsToControl({ target, key, ctrlKey, metaKey }) {
+  // A dialog that has just closed may hold the focus until the next frame.
+  if (target.matches("dialog:not([open]) *")) return false;
   if ((ctrlKey || metaKey) && /^(Enter|s)$/i.test(key)) return target.matches("dialog *");
   if (target.matches(`${TYPED_FIELDS}, dialog *`)) return true;
   if (/^(Arrow|Home|End|Page)/.test(key)) return target.matches("select, [type=range], [type=radio], [role=slider]");

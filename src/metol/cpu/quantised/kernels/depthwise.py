@@ -36,7 +36,7 @@ class Depthwise8(TileKernel):
             self._vector(tile, tile.integer(whole), self.channels - whole)
 
     def _vector(self, tile: Tile, channel: Int, count: int) -> None:
-        from metol.cpu.quantised.tile import Result
+        from metol.cpu.quantised.tile import TileResult
 
         (rows, columns), source, lanes = self.size, self.sources[0], tile.lanes
         weights = tile.sources[1].floats + channel * (rows * columns + 1)
@@ -54,4 +54,4 @@ class Depthwise8(TileKernel):
                 value = (start + offset * source.size).load(source.type, count).floats(lanes)
                 for pixel, column in uses[offset]:
                     sums[pixel].value = value * filters[column] + sums[pixel].value
-        tile.finish_results([Result(pixel, 0, count, total.value) for pixel, total in enumerate(sums)], channel)
+        tile.finish_results([TileResult(pixel, 0, count, total.value) for pixel, total in enumerate(sums)], channel)

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Elementwise8(TileKernel):
     def emit(self, tile: Tile) -> None:
-        from metol.cpu.quantised.tile import Result
+        from metol.cpu.quantised.tile import TileResult
 
         if self._interleaves:
             tile.finish_interleaved()
         else:
             vectors = self.vectors(self.channels)
-            tile.finish_results([Result(pixel, *vector) for pixel in range(self.pixels) for vector in vectors])
+            tile.finish_results([TileResult(pixel, *vector) for pixel in range(self.pixels) for vector in vectors])
 
     @property
     def _interleaves(self) -> bool:

@@ -74,7 +74,7 @@ class Product8(TileKernel):
     def _panel(self, tile: Tile, weights: Bytes, channel: Int | int, width: int, totals: list[Vector]) -> None:
         from metol.cpu.codegen.pairs import sums_as_floats
         from metol.cpu.quantised.lanes import add_integers, multiply_integers
-        from metol.cpu.quantised.tile import Result
+        from metol.cpu.quantised.tile import TileResult
 
         vectors, lanes = self.vectors(width), tile.lanes
         heads = [(weights.floats + index * lanes).load(lanes) for index in range(len(vectors) * (1 + self.has_offsets))]
@@ -86,7 +86,7 @@ class Product8(TileKernel):
         sums = self._accumulate(tile, weights + len(heads) * lanes * 4, starts or [biases] * self.pixels)
         is_float = self.sources[0].type == "float32"
         results = [
-            Result(pixel, *vector, total if is_float else sums_as_floats(total))
+            TileResult(pixel, *vector, total if is_float else sums_as_floats(total))
             for pixel, row in enumerate(sums)
             for vector, total in zip(vectors, row, strict=True)
         ]

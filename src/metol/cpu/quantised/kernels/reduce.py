@@ -50,11 +50,11 @@ class Pooling8(_Reducing):
     """Combines the taps of each channel."""
 
     def emit(self, tile: Tile) -> None:
-        from metol.cpu.quantised.tile import Result
+        from metol.cpu.quantised.tile import TileResult
 
         vectors = self.vectors(self.channels)
         totals = self._sums(tile) if self.function == "add" else self._extremes(tile)
-        tile.finish_results([Result(0, *vector, total) for vector, total in zip(vectors, totals, strict=True)])
+        tile.finish_results([TileResult(0, *vector, total) for vector, total in zip(vectors, totals, strict=True)])
 
     def _sums(self, tile: Tile) -> list[Vector]:
         sums = {vector: tile.variable(self._start(tile)) for vector in self.vectors(self.channels)}
@@ -85,7 +85,7 @@ class RowReduction8(_Reducing):
 
     def emit(self, tile: Tile) -> None:
         from metol.cpu.quantised.lanes import exchanged
-        from metol.cpu.quantised.tile import Result
+        from metol.cpu.quantised.tile import TileResult
 
         source, lanes = self.sources[0], tile.lanes
         row_bytes, whole = (source.channel_stride or 0) * source.size, self.depth // lanes * lanes
@@ -111,4 +111,4 @@ class RowReduction8(_Reducing):
         rows = [rows[min(lane, len(rows) - 1)] for lane in range(lanes)]
         for level in range(lanes.bit_length() - 1):
             rows = [self._combine(*exchanged(*pair, 1 << level)) for pair in zip(rows[::2], rows[1::2], strict=True)]
-        tile.finish_results([Result(0, 0, self.channels, self._total(rows[0]))])
+        tile.finish_results([TileResult(0, 0, self.channels, self._total(rows[0]))])

@@ -27,7 +27,7 @@ _LEAST_FLOAT = float(np.finfo(np.float32).min)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attention(TensorKernel):
+class AttentionKernel(TensorKernel):
     """A unit is a block of queries of one head.
 
     The tables are the [unit, query] queries, and the [head, key] keys, values and columns of the mask. The last key
@@ -64,7 +64,7 @@ class Attention(TensorKernel):
 
 
 class _Block:
-    def __init__(self, kernel: Attention, call: TensorCall, vectors: int, head: Int, first_query: Int) -> None:
+    def __init__(self, kernel: AttentionKernel, call: TensorCall, vectors: int, head: Int, first_query: Int) -> None:
         self._kernel, self._call, self._vectors, self._first_query = kernel, call, vectors, first_query
         self._pitch, self._count = vectors * call.lanes, call.sizes.integer(0)
         self._keys, self._values, self._mask = (

@@ -18,7 +18,7 @@ _CHAINS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Elementwise(TensorKernel):
+class ElementwiseKernel(TensorKernel):
     """Only the formula."""
 
     def emit(self, call: TensorCall) -> None:
@@ -29,7 +29,7 @@ class Elementwise(TensorKernel):
 
 
 @dataclass(frozen=True)
-class Normalise(TensorKernel):
+class NormaliseKernel(TensorKernel):
     """The variance is summed after the mean is taken away, so a large mean does no harm."""
 
     epsilon: float
@@ -46,7 +46,7 @@ class Normalise(TensorKernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Softmax(TensorKernel):
+class SoftmaxKernel(TensorKernel):
     def emit(self, call: TensorCall) -> None:
         with call.loop(*call.units) as unit:
             row, place = call.tables[0].floats(unit), call.place(unit)

@@ -29,7 +29,7 @@ _TILES_PER_FETCH = 56
 
 
 @dataclass(frozen=True, kw_only=True)
-class Winograd(TensorKernel):
+class TensorWinograd(TensorKernel):
     """A unit is a block of tiles, and a column is a panel. Its table is [tile, pixel], and its size counts the tiles.
 
     The scratch holds [plane, tile, depth] inputs, and then [plane, tile, channel] products.
@@ -155,7 +155,7 @@ class Winograd(TensorKernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Winograd16(Winograd):
+class TensorWinograd16(TensorWinograd):
     """With 16-bit products. Each plane of each tile has its own step.
 
     After the products come the tiles' steps, one tile's planes before rounding, and their scales.

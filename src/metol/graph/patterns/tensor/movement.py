@@ -33,7 +33,7 @@ def _concat(reading: Reading) -> str:
     axis, shapes = reading.axis(parts[0], attribute(reading.node, "axis", 1)), [reading.shapes[part] for part in parts]
     require(len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) == 1)
     shape = (*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :])
-    return reading.add(ops.Concat(axis), parts, shape)
+    return reading.add(ops.TensorConcat(axis), parts, shape)
 
 
 @reads("Split")

@@ -93,12 +93,12 @@ def squeezed_and_excited(net, image):
 @pytest.mark.parametrize(
     ("body", "shape", "kernels"),
     [
-        (block, (2, 21, 32), "Normalise Product Attention Product Normalise Product Product"),
-        (shifted_windows, (2, 8, 8, 32), "Product Product Elementwise Transposition Attention Product"),
+        (block, (2, 21, 32), "NormaliseKernel Product AttentionKernel Product NormaliseKernel Product Product"),
+        (shifted_windows, (2, 8, 8, 32), "Product Product ElementwiseKernel Transposition AttentionKernel Product"),
         (
             squeezed_and_excited,
             (2, 3, 10, 10),
-            "Transposition Product Windows Combination Product Elementwise Product Product Softmax Copy",
+            "Transposition Product Windows Combination Product ElementwiseKernel Product Product SoftmaxKernel Copy",
         ),
     ],
 )

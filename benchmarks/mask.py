@@ -131,7 +131,7 @@ def speed(package, folder):
     print("| Step | Seconds | Share of our encoder's time |\n|---|---|---|")
     titles = {
         "exported": "PyTorch's export of the encoder, on bare ONNX Runtime",
-        "ours": "Our encoder",
+        "ours": "Our encoder, on the provider `cpu`",
         "click": f"A further click, with its mask at {PREVIEW_SIDE} pixels",
     }
     for name, title in titles.items():

@@ -18,6 +18,7 @@ from metol.graph.quantised.reading import (
     reads,
     shape_of,
 )
+from metol.graph.shuffles import split_and_order
 from metol.program.quantised import terms
 from metol.program.quantised.views import Kind, QuantisedTensor, QuantisedView, Shape
 
@@ -177,12 +178,5 @@ def padded(
 def _shuffle(reading: QuantisedReading, node: ir.Node) -> RealFormula:
     formula, factor = reading.formula(node.inputs[0]), attribute(node, "blocksize", 0)
     require(len(formula.shape) == 4 and factor > 0)
-    (batch, channels, height, width), is_by_channel = formula.shape, attribute(node, "mode", "DCR") == "CRD"
-    if node.op_type == "SpaceToDepth":
-        sizes = batch, channels, height // factor, factor, width // factor, factor
-        order = (0, 1, 3, 5, 2, 4) if is_by_channel else (0, 3, 5, 1, 2, 4)
-    elif is_by_channel:
-        sizes, order = (batch, channels // factor**2, factor, factor, height, width), (0, 1, 4, 2, 5, 3)
-    else:
-        sizes, order = (batch, factor, factor, channels // factor**2, height, width), (0, 3, 4, 1, 5, 2)
+    sizes, order = split_and_order(node.op_type, formula.shape, factor, attribute(node, "mode", "DCR") == "CRD")
     return reshaped(reading, reshaped(reading, formula, sizes).picked(order), shape_of(node.outputs[0]))

@@ -5,6 +5,7 @@ import numpy as np
 from metol.graph.patterns.layout import resize_of
 from metol.graph.patterns.reading import NoMatch, attribute, constant, dimensions, require
 from metol.graph.patterns.tensor.reading import Reading, reads
+from metol.graph.shuffles import split_and_order
 from metol.program.sampling import Pad
 from metol.program.tensor import operations as ops
 
@@ -95,15 +96,8 @@ def _pad(reading: Reading) -> str:
 def _shuffle(reading: Reading) -> str:
     source, side = reading.input(), attribute(reading.node, "blocksize")
     require(len(reading.shapes[source]) == 4 and side >= 1)
-    batch, channels, height, width = reading.shapes[source]
     by_channel = attribute(reading.node, "mode", "DCR") == "CRD"
-    if reading.node.op_type == "SpaceToDepth":
-        split = batch, channels, height // side, side, width // side, side
-        order = (0, 1, 3, 5, 2, 4) if by_channel else (0, 3, 5, 1, 2, 4)
-    elif by_channel:
-        split, order = (batch, channels // side**2, side, side, height, width), (0, 1, 4, 2, 5, 3)
-    else:
-        split, order = (batch, side, side, channels // side**2, height, width), (0, 3, 4, 1, 5, 2)
+    split, order = split_and_order(reading.node.op_type, reading.shapes[source], side, by_channel)
     moved = reading.transpose(reading.reshape(source, split), order)
     return reading.reshape(moved, dimensions(reading.node.outputs[0]))
 

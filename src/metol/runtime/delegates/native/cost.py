@@ -29,7 +29,8 @@ _COST_OF_A_PARTITION = 3e7
 _PHOTO_PIXELS = 12_000_000
 
 
-def is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
+def boundary_values(nodes: Sequence[ir.Node]) -> set[ir.Value]:
+    """The values that enter or leave a partition, and so have to be copied."""
     inside = set(nodes)
     entering = {
         value
@@ -40,8 +41,12 @@ def is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
     leaving = {
         value for node in nodes for value in node.outputs if value.is_graph_output() or set(value.consumers()) - inside
     }
+    return entering | leaving
+
+
+def is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
     # Both sides count one item of the batch, since items run one after another.
-    copied = sum(math.prod(value.shape.numpy()[1:]) for value in entering | leaving if value.shape is not None)
+    copied = sum(math.prod(value.shape.numpy()[1:]) for value in boundary_values(nodes) if value.shape is not None)
     saved = sum(_saving(layer) for match in recognise(nodes) for layer in match.layers)
     return saved > copied * _COST_OF_A_BOUNDARY_VALUE + _COST_OF_A_PARTITION
 

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from metol.cpu.tensor.executable import TensorExecutable
 from metol.graph.values import static_shape
+from metol.runtime.delegates.native.cost import boundary_values
 
 _PRODUCTS_PER_CYCLE = 32
 # Of their time. On plain matrix products, both sides are near the processor's peak.
@@ -26,19 +27,9 @@ _FREE = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"})
 
 def is_worthwhile(nodes: Sequence[ir.Node]) -> bool:
     """From the graph alone, which shows what can be gained."""
-    inside = set(nodes)
-    entering = {
-        value
-        for node in nodes
-        for value in node.inputs
-        if value is not None and value.const_value is None and value.producer() not in inside
-    }
-    leaving = {
-        value for node in nodes for value in node.outputs if value.is_graph_output() or set(value.consumers()) - inside
-    }
     products = sum(_products(node) * _saving(node) for node in nodes)
     saved = products / _PRODUCTS_PER_CYCLE + _other_cycles(nodes) / 2
-    copied = _COST_OF_A_BOUNDARY_VALUE * sum(map(_size, entering | leaving))
+    copied = _COST_OF_A_BOUNDARY_VALUE * sum(map(_size, boundary_values(nodes)))
     return products > 0 and saved > copied + _COST_OF_A_PARTITION
 
 

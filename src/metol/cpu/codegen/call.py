@@ -44,7 +44,7 @@ class Call(Function):
         self.extras = self._words + Slot.EXTRAS
         self._per_channel = self._words.floats(Slot.PER_CHANNEL)
         self._spill_row = self._words.floats(Slot.SPILL_ROW)
-        self._spill_pixel = self.scratch + kernel.scratch_floats
+        self._spill = self.scratch + kernel.scratch_floats
         table_count = 1 + len(kernel.sources) + len(kernel.operands)
         self.images = [Image(self._words.words(Slot.TABLES + index).floats) for index in range(table_count)]
 
@@ -120,15 +120,38 @@ class Call(Function):
         ]
         return Place(inside.equals(y).choose(output, self._spill_row) if may_overhang else output, operands)
 
-    def pixel(self, row: Place, x: Int, end: Int | None = None) -> Place:
-        """With an `end`, results from that column on are thrown away."""
-        inside = x if end is None else x.at_most(end - 1)
-        output = row.output + inside * self._kernel.stride
+    def pixel(self, row: Place, x: Int | int) -> Place:
         operands = [
-            start if view.single_pixel else start + inside * view.stride
+            start if view.single_pixel else start + x * view.stride
             for start, view in zip(row.operands, self._kernel.operands, strict=True)
         ]
-        return Place(output if end is None else (x < end).choose(output, self._spill_pixel), operands)
+        return Place(row.output + x * self._kernel.stride, operands)
+
+    @contextmanager
+    def block(
+        self, rows: Sequence[Place], columns: range, x: Int, end: Int, channels: tuple[Int | int, Int | int]
+    ) -> Iterator[list[list[Place]]]:
+        """These columns of each row, counted from `x`, for results in this range of channels.
+
+        A block that passes `end` is written aside, and what lies inside is copied afterwards. So every pixel is at a
+        fixed distance from its row's first, and no address has to be kept in memory, which would stall the loads.
+        """
+        stride, overhangs = self._kernel.stride, end < x + columns[-1] + 1
+        firsts = [self.pixel(row, x) for row in rows]
+        spills = [self._spill + index * columns.stop * stride for index in range(len(rows))]
+        starts = [
+            Place(overhangs.choose(spill, first.output), first.operands)
+            for spill, first in zip(spills, firsts, strict=True)
+        ]
+        yield [[self.pixel(start, column) for column in columns] for start in starts]
+        with (
+            self.when(overhangs, is_likely=False),
+            self.loop(0, end - x, columns.step) as column,
+            self.loop(*channels, self.lanes) as channel,
+        ):
+            offset = column * stride + channel
+            for spill, first in zip(spills, firsts, strict=True):
+                (first.output + offset).store((spill + offset).load(min(self.lanes, stride)))
 
     def worth_prefetching(self, pixel: Place) -> list[tuple[Floats, int]]:
         """A pixel's address in the output and the operands that lie in the arena, and the stride of each."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -61,6 +63,10 @@ class Direct(Windowed, Weighted):
         return self._blocking.pixels * self.enlargement
 
     @property
+    def reach(self) -> int:
+        return super().reach + self.block_width
+
+    @property
     def fewest_pixels(self) -> int:
         return 96 * self.enlargement**2
 
@@ -95,8 +101,10 @@ class Direct(Windowed, Weighted):
             blocks_done = call.variable(call.integer(0))
             with call.spans(factor) as (y, left, right):
                 row = call.row(y * factor + phase // factor)
-                with call.loop(left, right, pixels) as x:
-                    places = self._places(call, row, x * factor + phase % factor, right * factor, channel)
+                with (
+                    call.loop(left, right, pixels) as x,
+                    self._places(call, row, x * factor + phase % factor, right * factor, channel) as places,
+                ):
                     if self._taps == 1:
                         with call.when(phase + channel < 1), call.when(x + 2 * pixels < right):
                             self._prefetch_block(call, y, x + 2 * pixels)
@@ -107,18 +115,18 @@ class Direct(Windowed, Weighted):
                         results = list(zip(places, block.column(vector), strict=True))
                         call.finish_results(results, channel + vector * call.lanes)
 
-    def _places(self, call: Call, row: Place, x: Int, end: Int, channel: Int) -> list[Place]:
+    @contextmanager
+    def _places(self, call: Call, row: Place, x: Int, end: Int, channel: Int) -> Iterator[list[Place]]:
         """Where a block's results go. They, or a later block's, are fetched while it is summed."""
-        places = [
-            call.pixel(row, x + pixel * self.enlargement, end if pixel else None)
-            for pixel in range(self._blocking.pixels)
-        ]
-        # An enlargement's operand is usually a skip connection, which left the cache long ago.
-        ahead = 2 * self.block_width if self.enlargement > 1 else 0
-        for place in places:
-            for start, stride in call.worth_prefetching(place):
-                (start + channel + ahead * stride).prefetch(self._blocking.panel_width, first_level=True)
-        return places
+        width = self._blocking.panel_width
+        columns = range(0, self.block_width, self.enlargement)
+        with call.block([row], columns, x, end, (channel, channel + width)) as (places,):
+            # An enlargement's operand is usually a skip connection, which left the cache long ago.
+            ahead = 2 * self.block_width if self.enlargement > 1 else 0
+            for place in places:
+                for start, stride in call.worth_prefetching(place):
+                    (start + channel + ahead * stride).prefetch(width, first_level=True)
+            yield places
 
     def _prefetch_block(self, call: Call, y: Int, x: Int) -> None:
         top, left = self.corner(y, x)

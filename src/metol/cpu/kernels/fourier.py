@@ -112,12 +112,10 @@ class Fourier(Tiled):
                 start = planes + channel + row * (_ACROSS * floats)
                 half = [_Complex.load(start + column * floats, floats // 2, call.lanes) for column in range(_ACROSS)]
                 mirrored = [_Complex(value.real, -value.imaginary) for value in half[-2:0:-1]]
-                output_row = call.row(y + row, may_overhang=True)
-                results = [
-                    (call.pixel(output_row, x + column, call.width if column else None), value.real)
-                    for column, value in enumerate(_transform(half + mirrored, _INVERSE)[: self.tile])
-                ]
-                call.finish_results(results, channel)
+                values = [value.real for value in _transform(half + mirrored, _INVERSE)[: self.tile]]
+                rows = [call.row(y + row, may_overhang=True)]
+                with call.block(rows, range(self.tile), x, call.width, (channel, channel + 1)) as (pixels,):
+                    call.finish_results(list(zip(pixels, values, strict=True)), channel)
 
 
 def _transform_columns(call: Call, planes: Floats, floats: int, sign: int, rows_kept: int) -> None:

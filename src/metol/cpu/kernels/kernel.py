@@ -68,8 +68,8 @@ class Kernel(KernelSignature, ABC):
 
     @property
     def spill_floats(self) -> int:
-        """A pixel just after the scratch, which takes the results that fall past the end of a span."""
-        return self.target.padded(self.channels)
+        """Just after the scratch, for a block of results that passes the end of its span."""
+        return self.row_step * self.block_width * self.stride
 
     @property
     def fewest_pixels(self) -> int:

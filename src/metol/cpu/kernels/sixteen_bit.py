@@ -179,11 +179,11 @@ class Direct16(Direct):
             with call.spans(factor, batch) as (y, left, right):
                 row, skipped = call.row(y * factor + phase // factor), left - done.value
                 done.value += right - left
-                with call.loop(left, right, blocking.pixels) as x:
-                    places, slot = (
-                        self._places(call, row, x * factor + phase % factor, right * factor, channel),
-                        x - skipped,
-                    )
+                with (
+                    call.loop(left, right, blocking.pixels) as x,
+                    self._places(call, row, x * factor + phase % factor, right * factor, channel) as places,
+                ):
+                    slot = x - skipped
                     upcoming = blocking.upcoming(panel, levels, slot // blocking.pixels)
                     block = RoundedBlock(call, self.target, blocking, panel, self._rounding.pairs)
                     block.multiply(call.scratch + slot * floats, floats, upcoming if self._prefetches_weights else None)

@@ -82,8 +82,7 @@ class Winograd(Tiled):
         side, tile = range(self.side), range(self.tile)
         offsets = [[(row * self.side + column) * self.output_floats for row in side] for column in side]
         rows = [call.row(y + row, may_overhang=True) for row in tile]
-        pixels = [[call.pixel(row, x + column, call.width if column else None) for column in tile] for row in rows]
-        with call.channel_loop() as channel:
+        with call.block(rows, tile, x, call.width, (0, self.channels)) as pixels, call.channel_loop() as channel:
             columns = [
                 transform_output([(planes + channel + offset).load(call.lanes) for offset in line]) for line in offsets
             ]

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from metol.cpu.kernels.tiled import Tiled
 from metol.cpu.kernels.winograd_matrices import transform_input, transform_output, transformed_weights
-from metol.cpu.target import LINE_FLOATS
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.call import Call
@@ -59,12 +58,10 @@ class Winograd(Tiled):
             columns = columns_at(left)
             for source, starts in zip(self.sources, rows, strict=True):
                 with call.channel_loop(source.channels) as channel:
-                    offset = (left + (2 - self.padding[1])) * source.stride + channel
-                    for start, line in itertools.product(starts, range(0, self.tile * call.lanes, LINE_FLOATS)):
-                        # This vector's share of the next tile.
-                        (start + offset + channel * (self.tile - 1) + (self.tile * source.stride + line)).prefetch(
-                            first_level=True
-                        )
+                    offset = (left + (2 - self.padding[1])) * source.stride
+                    for start in starts:
+                        self._prefetch_next(call, start + offset, source.stride, channel)
+                    offset += channel
                     for column in range(self.tile):
                         values = [(start + offset + column * source.stride).load(call.lanes) for start in starts]
                         for row, value in enumerate(transform_input(values)):
@@ -83,9 +80,16 @@ class Winograd(Tiled):
         offsets = [[(row * self.side + column) * self.output_floats for row in side] for column in side]
         rows = [call.row(y + row, may_overhang=True) for row in tile]
         with call.block(rows, tile, x, call.width, (0, self.channels)) as pixels, call.channel_loop() as channel:
+            for start, stride in itertools.chain(*(call.worth_prefetching(line[0]) for line in pixels)):
+                self._prefetch_next(call, start, stride, channel)
             columns = [
                 transform_output([(planes + channel + offset).load(call.lanes) for offset in line]) for line in offsets
             ]
             for row in tile:
                 results = transform_output([line[row] for line in columns])
                 call.finish_results(list(zip(pixels[row], results, strict=True)), channel)
+
+    def _prefetch_next(self, call: Call, first: Floats, stride: int, channel: Int) -> None:
+        """One channel vector's share of a row of the tile after this one."""
+        floats = self.tile * min(call.lanes, stride)
+        (first + channel * self.tile + self.tile * stride).prefetch(floats, first_level=True)

@@ -10,6 +10,9 @@ from metol.cpu.codegen.functions import FUNCTIONS
 from metol.cpu.codegen.signature import KernelSignature, Slot, View
 from metol.cpu.codegen.values import Floats, Int, Vector, Words
 
+# From a row, a column and a count of pixels, the runs of memory that will be read, each with its length.
+Reads = Callable[[Int, Int, int], list[tuple[Floats, int]]]
+
 
 @dataclass(frozen=True)
 class Image:
@@ -45,6 +48,8 @@ class Call(Function):
         self._per_channel = self._words.floats(Slot.PER_CHANNEL)
         self._spill_row = self._words.floats(Slot.SPILL_ROW)
         self._spill = self.scratch + kernel.scratch_floats
+        self.chain_reads: Reads | None = None
+        """For a stage of a chain, what it prefetches in place of its own sources."""
         table_count = 1 + len(kernel.sources) + len(kernel.operands)
         self.images = [Image(self._words.words(Slot.TABLES + index).floats) for index in range(table_count)]
 
@@ -78,12 +83,13 @@ class Call(Function):
     @contextmanager
     def batches(self, pixels: int, enlargement: int) -> Iterator[tuple[Int, Int]]:
         """Loop over even parts of this task, for `spans`. Each has at most this many pixels: no less than a block."""
-        first, last = self._own_blocks(enlargement)
+        first, last = self.own_blocks(enlargement)
         count = (last - first).ceil_divide(pixels // (self._block_width // enlargement))
         with self.loop(0, count) as index:
             yield first + (last - first) * index // count, first + (last - first) * (index + 1) // count
 
-    def _own_blocks(self, enlargement: int) -> tuple[Int, Int]:
+    def own_blocks(self, enlargement: int = 1) -> tuple[Int, Int]:
+        """This task's range of its strip's blocks, counted row by row."""
         return self.share((self.bottom // enlargement - self.top // enlargement) * self.strip()[1])
 
     @contextmanager
@@ -94,10 +100,17 @@ class Call(Function):
         """
         (start, blocks), block = self.strip(), self._block_width // enlargement
         top = self.top // enlargement
-        first, last = batch or self._own_blocks(enlargement)
+        first, last = batch or self.own_blocks(enlargement)
         with self.loop(first // blocks, (last + blocks - 1) // blocks) as row:
             left, right = (first - row * blocks).at_least(0), (last - row * blocks).at_most(blocks)
             yield top + row, (start + left) * block, ((start + right) * block).at_most(self.width // enlargement)
+
+    def later(self, y: Int, x: Int, blocks: Int, enlargement: int = 1) -> tuple[Int, Int]:
+        """The place that `spans` reaches so many blocks after this one, in this task or the next of its strip."""
+        (start, across), block = self.strip(), self._block_width // enlargement
+        y, x = y + blocks // across, x + blocks % across * block
+        wraps = (start + across) * block - 1 < x
+        return wraps.choose(y + 1, y).at_most((self.bottom - 1) // enlargement), wraps.choose(x - across * block, x)
 
     def channel_loop(self, channels: int | None = None) -> AbstractContextManager[Int]:
         return self.loop(0, self._kernel.channels if channels is None else channels, self.lanes)

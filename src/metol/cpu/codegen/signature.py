@@ -48,6 +48,11 @@ class View:
     offset: int = 0
     single_pixel: bool = False
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether it takes most of its image's memory, so that whole runs of pixels are worth prefetching."""
+        return not self.single_pixel and 2 * self.channels > self.stride
+
 
 @dataclass(frozen=True, kw_only=True)
 class KernelSignature:

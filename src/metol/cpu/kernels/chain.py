@@ -6,11 +6,12 @@ import itertools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from metol.cpu.kernels.kernel import Kernel
+from metol.cpu.kernels.kernel import Kernel, Weighted, Windowed
 from metol.cpu.target import LINE_FLOATS
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.call import Call
+    from metol.cpu.codegen.values import Floats, Int
 
 _TASK_BYTES = 32 << 10
 
@@ -81,6 +82,23 @@ class Chain(Kernel):
         for kernel, start in zip(self._kernels[:-1], self._scratch_starts, strict=False):
             images.append(call.scratch_image(start, kernel.stride))
         results = [*images[len(call.images) - 1 :], output]
+        calls = []
         for index, (stage, result) in enumerate(zip(self.stages, results, strict=True)):
             seen = [result, *(images[read] for read in stage.reads)]
-            stage.kernel.emit(call.for_stage(index, stage.kernel, seen, call.scratch + self._scratch_starts[-1]))
+            calls.append(call.for_stage(index, stage.kernel, seen, call.scratch + self._scratch_starts[-1]))
+        first, last = call.own_blocks()
+
+        def next_reads(y: Int, x: Int, pixels: int) -> list[tuple[Floats, int]]:
+            y, x = call.later(y, x, last - first)
+            operands = zip(call.images[1 + len(self.sources) :], self.operands, strict=True)
+            runs = [(image.row(y) + x * view.stride, pixels * view.stride) for image, view in operands if view.is_dense]
+            for kernel, each in zip(self._kernels, calls, strict=True):
+                if isinstance(kernel, Windowed) and not kernel.is_per_pixel:
+                    runs += kernel.first_reads(each, y, x, pixels)
+            return runs
+
+        # The stage with most arithmetic leaves memory idle longest, so it prefetches for the whole of the next task.
+        costs = [isinstance(kernel, Weighted) * kernel.cycles_per_pixel(0) for kernel in self._kernels]
+        for index, (kernel, each) in enumerate(zip(self._kernels, calls, strict=True)):
+            each.chain_reads = next_reads if index == costs.index(max(costs)) else lambda *place: []
+            kernel.emit(each)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metol.cpu.kernels.kernel import Weighted, Windowed
+from metol.cpu.kernels.prefetching import Fetch, prefetch_part, share_of
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.call import Call
     from metol.cpu.codegen.values import Floats, Int, Vector
 
 _BLOCK = 8
+_BLOCKS_AHEAD = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,27 +37,23 @@ class Depthwise(Windowed, Weighted):
             rows = [call.source_row(0, top + down * self.dilations[0]) for down in range(self.size[0])]
             rest = right - (right - left) % _BLOCK
             for first, last, pixels in ((left, rest, _BLOCK), (rest, right, 1)):
-                with call.loop(first, last, pixels) as x, call.channel_loop() as channel:
-                    start = self.corner(y, x)[1] * self.sources[0].stride + channel
-                    sums = self._sum_windows(call, [row + start for row in rows], call.weights + channel, pixels)
-                    places = [call.pixel(output_row, x + pixel) for pixel in range(pixels)]
-                    call.finish_results(list(zip(places, sums, strict=True)), channel)
-                    if pixels > 1:
-                        self._prefetch(call, rows, self.corner(y, (x + pixels).at_most(right - pixels))[1], channel)
+                with call.loop(first, last, pixels) as x:
+                    later = self.later_reads(call, y, x, call.integer(_BLOCKS_AHEAD)) if pixels > 1 else []
+                    with call.channel_loop() as channel:
+                        start = self.corner(y, x)[1] * self.sources[0].stride + channel
+                        fetches = share_of(later, channel // call.lanes, self.target.vectors(self.channels))
+                        sums = self._sum_windows(call, [row + start for row in rows], channel, pixels, fetches)
+                        places = [call.pixel(output_row, x + pixel) for pixel in range(pixels)]
+                        call.finish_results(list(zip(places, sums, strict=True)), channel)
 
-    def _prefetch(self, call: Call, rows: list[Floats], left: Int, channel: Int) -> None:
-        """One channel vector's share of a block's pixels, in the rows that the output row above did not read."""
-        run = _BLOCK * self.strides[1]
-        for row in rows[-self.strides[0] :]:
-            (row + left * self.sources[0].stride + channel * run).prefetch(run * call.lanes, first_level=True)
-
-    def _sum_windows(self, call: Call, rows: list[Floats], weights: Floats, pixels: int) -> list[Vector]:
-        sums = [call.vector(0)] * pixels
-        for row in rows:
-            for across in range(self.size[1]):
-                weight = weights.load(call.lanes)
-                weights += self.target.padded(self.channels)
-                for pixel in range(pixels):
-                    column = pixel * self.strides[1] + across * self.dilations[1]
-                    sums[pixel] = (row + column * self.sources[0].stride).load(call.lanes) * weight + sums[pixel]
+    def _sum_windows(
+        self, call: Call, rows: list[Floats], channel: Int, pixels: int, fetches: list[Fetch]
+    ) -> list[Vector]:
+        sums, taps = [call.vector(0)] * pixels, list(itertools.product(rows, range(self.size[1])))
+        for tap, (row, across) in enumerate(taps):
+            prefetch_part(fetches, tap, len(taps))
+            weight = (call.weights + channel + tap * self.target.padded(self.channels)).load(call.lanes)
+            for pixel in range(pixels):
+                column = pixel * self.strides[1] + across * self.dilations[1]
+                sums[pixel] = (row + column * self.sources[0].stride).load(call.lanes) * weight + sums[pixel]
         return sums

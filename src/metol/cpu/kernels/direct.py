@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metol.cpu.kernels.kernel import Weighted, Windowed
+from metol.cpu.kernels.prefetching import Fetch, share_of
 from metol.cpu.kernels.product import Block, Blocking
+from metol.cpu.target import LINE_FLOATS
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.call import Call, Place
@@ -24,8 +25,6 @@ _SPAN_BYTES = 192 << 10
 _FEWEST_SUMS = 16
 # Shallower weights stay in cache.
 _DEPTH_FOR_PREFETCH = 128
-# The processor finds longer runs by itself.
-_MOST_PREFETCHED_FLOATS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,16 +85,13 @@ class Direct(Windowed, Weighted):
         return replace(usual, pixels=even) if self.is_narrow and even * usual.vectors >= _FEWEST_SUMS else usual
 
     @property
-    def _prefetches_weights(self) -> bool:
-        return self._taps == 1 and self.depth >= _DEPTH_FOR_PREFETCH
-
-    @property
     def _taps(self) -> int:
         return self.size[0] * self.size[1]
 
     def emit(self, call: Call) -> None:
         pixels, vectors, factor = self._blocking.pixels, self._blocking.vectors, self.enlargement
         channels, panel_depth = self.target.padded(self.channels), self._taps * self.depth
+        first, last = call.own_blocks(factor)
         with call.loop(0, factor**2) as phase, call.loop(0, channels, self._blocking.panel_width) as channel:
             panel = call.weights + (phase * channels + channel) * panel_depth
             blocks_done = call.variable(call.integer(0))
@@ -103,49 +99,47 @@ class Direct(Windowed, Weighted):
                 row = call.row(y * factor + phase // factor)
                 with (
                     call.loop(left, right, pixels) as x,
-                    self._places(call, row, x * factor + phase % factor, right * factor, channel) as places,
+                    self._places(call, row, x * factor + phase % factor, right * factor, channel) as (places,),
                 ):
-                    if self._taps == 1:
-                        with call.when(phase + channel < 1), call.when(x + 2 * pixels < right):
-                            self._prefetch_block(call, y, x + 2 * pixels)
+                    later = self.later_reads(call, y, x, last - first, factor)
                     upcoming = self._blocking.upcoming(panel, panel_depth, blocks_done.value)
                     blocks_done.value += 1
-                    block = self._sum_window(call, y, x, panel, upcoming if self._prefetches_weights else None)
+                    fetches = self._fetches(call, places[0], phase, channel, later, upcoming)
+                    block = self._sum_window(call, y, x, panel, fetches)
                     for vector in range(vectors):
                         results = list(zip(places, block.column(vector), strict=True))
                         call.finish_results(results, channel + vector * call.lanes)
 
-    @contextmanager
-    def _places(self, call: Call, row: Place, x: Int, end: Int, channel: Int) -> Iterator[list[Place]]:
-        """Where a block's results go. They, or a later block's, are fetched while it is summed."""
-        width = self._blocking.panel_width
+    def _places(
+        self, call: Call, row: Place, x: Int, end: Int, channel: Int
+    ) -> AbstractContextManager[list[list[Place]]]:
+        """Where a block's results go."""
         columns = range(0, self.block_width, self.enlargement)
-        with call.block([row], columns, x, end, (channel, channel + width)) as (places,):
-            # An enlargement's operand is usually a skip connection, which left the cache long ago.
-            ahead = 2 * self.block_width if self.enlargement > 1 else 0
-            for place in places:
-                for start, stride in call.worth_prefetching(place):
-                    (start + channel + ahead * stride).prefetch(width, first_level=True)
-            yield places
+        return call.block([row], columns, x, end, (channel, channel + self._blocking.panel_width))
 
-    def _prefetch_block(self, call: Call, y: Int, x: Int) -> None:
-        top, left = self.corner(y, x)
-        for index, source in enumerate(self.sources):
-            if call.images[1 + index].is_scratch:
-                continue
-            start = call.source_row(index, top) + left * source.stride
-            for pixel in range(self._blocking.pixels):
-                floats = min(source.channels, _MOST_PREFETCHED_FLOATS)
-                (start + pixel * self.strides[1] * source.stride).prefetch(floats, first_level=True)
+    def _fetches(
+        self, call: Call, first: Place, phase: Int, channel: Int, later: list[Fetch], weights: Fetch
+    ) -> list[Fetch]:
+        """The next block's results and operands, this pass's share of `later`, and the weights if they are deep."""
+        width, factor = self._blocking.panel_width, self.enlargement
+        panels = self.target.padded(self.channels) // width
+        results = [
+            Fetch(start + channel + (self.block_width * stride + line), self._blocking.pixels, stride * factor, True)
+            for start, stride in call.worth_prefetching(first)
+            for line in range(0, width, LINE_FLOATS)
+        ]
+        sources = share_of(later, phase * panels + channel // width, factor**2 * panels)
+        return [*sources, *results, *([weights] if self._taps == 1 and self.depth >= _DEPTH_FOR_PREFETCH else [])]
 
     def _row_of_window(self, source: View) -> tuple[int, int]:
         """The runs of memory that it lies in, and their length. One long run is one long loop."""
         is_run = source.channels == source.stride and self.dilations[1] == 1
         return (1, source.channels * self.size[1]) if is_run else (self.size[1], source.channels)
 
-    def _sum_window(self, call: Call, y: Int, x: Int, weights: Floats, upcoming: Floats | None) -> Block:
+    def _sum_window(self, call: Call, y: Int, x: Int, weights: Floats, fetches: list[Fetch]) -> Block:
         block = Block(call, self._blocking)
         top, left = self.corner(y, x)
+        deepest = np.argmax([source.channels for source in self.sources])
         for index, source in enumerate(self.sources):
             tap_floats = source.channels * self._blocking.panel_width
             columns, depth = self._row_of_window(source)
@@ -154,6 +148,9 @@ class Direct(Windowed, Weighted):
                 with call.loop(0, columns) as across:
                     inputs = row + (left + across * self.dilations[1]) * source.stride
                     tap = weights + (down * self.size[1] + across) * tap_floats
-                    block.accumulate(inputs, source.stride * self.strides[1], depth, tap, upcoming)
+                    shares = share_of(
+                        fetches if index == deepest else [], down * columns + across, self.size[0] * columns
+                    )
+                    block.accumulate(inputs, source.stride * self.strides[1], depth, tap, shares)
             weights += self._taps * tap_floats
         return block

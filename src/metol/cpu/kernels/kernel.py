@@ -18,12 +18,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metol.cpu.codegen.signature import KernelSignature
+from metol.cpu.kernels.prefetching import Fetch
 from metol.cpu.target import MOST_BLOCK_PIXELS
 from metol.program.operations import Window
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.call import Call
-    from metol.cpu.codegen.values import Int
+    from metol.cpu.codegen.values import Floats, Int
 
 # Tasks this short keep threads evenly loaded, and are still long beside the cost of claiming one.
 _CYCLES_PER_TASK = 60_000
@@ -110,6 +111,28 @@ class Windowed(Kernel, Window):
     def corner(self, y: Int, x: Int) -> tuple[Int, Int]:
         """Where an output pixel's window starts in the source."""
         return y * self.strides[0] - self.padding[0], x * self.strides[1] - self.padding[1]
+
+    def first_reads(self, call: Call, y: Int, x: Int, pixels: int) -> list[tuple[Floats, int]]:
+        """The runs of the arena that these output pixels read, and those above them did not."""
+        top, left = self.corner(y, x)
+        return [
+            (
+                call.source_row(index, top + down * self.dilations[0]) + left * source.stride,
+                pixels * self.strides[1] * source.stride,
+            )
+            for index, source in enumerate(self.sources)
+            for down in range(self.size[0])[-self.strides[0] :]
+            if source.is_dense and not call.images[1 + index].is_scratch
+        ]
+
+    def later_reads(self, call: Call, y: Int, x: Int, blocks: Int, enlargement: int = 1) -> list[Fetch]:
+        """What to prefetch during this block, for the one that comes so many later."""
+        pixels = self.block_width // enlargement
+        if call.chain_reads:
+            runs = call.chain_reads(y, x, pixels)
+        else:
+            runs = self.first_reads(call, *call.later(y, x, blocks, enlargement), pixels)
+        return [Fetch.of_run(*run) for run in runs]
 
 
 @dataclass(frozen=True, kw_only=True)

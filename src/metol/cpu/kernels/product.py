@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metol.cpu.target import LINE_FLOATS, Target
+from metol.cpu.kernels.prefetching import Fetch, prefetch_part, share_of
+from metol.cpu.target import Target
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.builder import Function
@@ -43,9 +44,10 @@ class Blocking:
     def panel_width(self) -> int:
         return self.vectors * self.lanes
 
-    def upcoming(self, panel: Floats, depth: int, block: Int) -> Floats:
+    def upcoming(self, panel: Floats, depth: int, block: Int) -> Fetch:
         """The first few blocks that use a panel each prefetch their part of the next one."""
-        return panel + (block.at_most(self.vectors - 1) + self.vectors) * (depth * self.lanes)
+        floats = depth * self.lanes
+        return Fetch.of_run(panel + (block.at_most(self.vectors - 1) + self.vectors) * floats, floats)
 
     def pack(self, matrices: NDArray[np.float32]) -> NDArray[np.float32]:
         """Rearrange [matrix, depth, channel] as [matrix, panel, depth, channel in panel], the order of use."""
@@ -68,16 +70,16 @@ class Block:
         self._sums = [[code.variable(code.vector(0)) for _ in self._foldings] for _ in range(blocking.pixels)]
 
     def accumulate(
-        self, inputs: Floats, pixel_stride: int, depth: int, weights: Floats, upcoming: Floats | None = None
+        self, inputs: Floats, pixel_stride: int, depth: int, weights: Floats, fetches: Sequence[Fetch]
     ) -> None:
-        """Add inputs[pixel, :depth] × weights[:depth], prefetching one vector of `upcoming` at each level."""
+        """Add inputs[pixel, :depth] × weights[:depth], and prefetch meanwhile."""
         lanes, panel_width = self._blocking.lanes, self._blocking.panel_width
         unrolled = max(math.gcd(depth, 2), self._blocking.folding)
         with self._code.loop(0, depth, unrolled) as level:
             values, panel = inputs + level, weights + level * panel_width
+            shares = share_of(fetches, level // unrolled, depth // unrolled)
             for step in range(unrolled):
-                if upcoming is not None and step * lanes % LINE_FLOATS == 0:
-                    (upcoming + level * lanes + step * lanes).prefetch()
+                prefetch_part(shares, step, unrolled)
                 row = {
                     vector: (panel + (step * panel_width + vector * lanes)).load(lanes)
                     for vector, folding in enumerate(self._foldings)

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from metol.cpu.kernels.prefetching import Fetch, prefetch_part, share_of
 from metol.cpu.kernels.product import Blocking
-from metol.cpu.target import LINE_FLOATS, Target
+from metol.cpu.target import Target
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.builder import Function
@@ -142,16 +143,15 @@ class RoundedBlock:
         self._sums = [[code.variable(code.vector(0)) for _ in range(blocking.vectors)] for _ in range(blocking.pixels)]
         self._weight_steps: list[Vector] = []
 
-    def multiply(self, inputs: Floats, pixel_stride: int, upcoming: Floats | None) -> None:
-        """Prefetches one vector of `upcoming` at each level."""
+    def multiply(self, inputs: Floats, pixel_stride: int, fetches: Sequence[Fetch]) -> None:
         from metol.cpu.codegen.pairs import add_products
 
-        lanes = self._blocking.lanes
+        lanes, turns = self._blocking.lanes, -(-self._pairs // _UNROLLED)
 
         def add_levels(level: Int | int, count: int, is_first: bool) -> None:
+            shares = share_of(fetches, self._code.integer(level).ceil_divide(_UNROLLED), turns)
             for step in range(count):
-                if upcoming is not None and step * lanes % LINE_FLOATS == 0:
-                    (upcoming + level * lanes + step * lanes).prefetch()
+                prefetch_part(shares, step, count)
                 row = self._row(level, step)
                 for pixel, sums in enumerate(self._sums):
                     value = (inputs + level + (pixel * pixel_stride + step)).broadcast(lanes)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metol.cpu.kernels.direct import Direct
+from metol.cpu.kernels.prefetching import Fetch
 from metol.cpu.kernels.product import Blocking
 from metol.cpu.kernels.rounding import GROUP, RoundedBlock, Rounding
 from metol.cpu.kernels.winograd import Winograd
@@ -80,12 +81,12 @@ class Winograd16(Winograd):
             self._rounding.round(call, row_of(first), scales + first, rounded)
 
     def multiply_block(
-        self, call: Call, planes: Floats, plane: Int, weights: Floats, upcoming: Floats | None, products: Floats
+        self, call: Call, planes: Floats, plane: Int, weights: Floats, fetches: list[Fetch], products: Floats
     ) -> None:
         blocking, stride = self.blocking, self.tile_floats
         inputs, steps = planes + plane * self.input_floats, planes + plane + self.planes * self.input_floats
         block = RoundedBlock(call, self.target, blocking, weights, self._rounding.pairs)
-        block.multiply(inputs, stride, upcoming)
+        block.multiply(inputs, stride, fetches)
         for pixel in range(blocking.pixels):
             step = (steps + pixel * stride).broadcast(call.lanes)
             for vector in range(blocking.vectors):
@@ -181,12 +182,14 @@ class Direct16(Direct):
                 done.value += right - left
                 with (
                     call.loop(left, right, blocking.pixels) as x,
-                    self._places(call, row, x * factor + phase % factor, right * factor, channel) as places,
+                    self._places(call, row, x * factor + phase % factor, right * factor, channel) as (places,),
                 ):
                     slot = x - skipped
+                    later = self.later_reads(call, y, x, batch[1] - batch[0], factor)
                     upcoming = blocking.upcoming(panel, levels, slot // blocking.pixels)
+                    fetches = self._fetches(call, places[0], phase, channel, later, upcoming)
                     block = RoundedBlock(call, self.target, blocking, panel, self._rounding.pairs)
-                    block.multiply(call.scratch + slot * floats, floats, upcoming if self._prefetches_weights else None)
+                    block.multiply(call.scratch + slot * floats, floats, fetches)
                     steps = call.scratch + slot + self._slots * floats
                     for vector in range(blocking.vectors):
                         results = [

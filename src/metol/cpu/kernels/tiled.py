@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from metol.cpu.kernels.kernel import Weighted
+from metol.cpu.kernels.prefetching import Fetch
 from metol.cpu.kernels.product import Block, Blocking
 from metol.cpu.target import LINE_FLOATS
 
@@ -24,7 +25,7 @@ _BLOCK_BYTES = 128 << 10
 _SMALL_WEIGHT_BYTES = 128 << 10
 _CACHED_WEIGHT_BYTES = 600 << 10
 # With fewer in a plane, working out the addresses takes longer than prefetching saves.
-_PRODUCTS_FOR_PREFETCH = 64
+_PRODUCTS_FOR_PREFETCH = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,23 +205,22 @@ class Tiled(Weighted):
                 offsets = [turn * share for share in shares]
                 with call.loop(0, groups) as group:
                     tiles = group * group_floats
-                    for number, (offset, share) in enumerate(zip(offsets, shares, strict=True)):
-                        ((addresses + tiles).as_words().floats(number) + offset).prefetch(share)
-                    upcoming = (
-                        self.blocking.upcoming(weights, self.levels, group)
-                        if self._weight_bytes > _SMALL_WEIGHT_BYTES
-                        else None
-                    )
+                    fetches = [
+                        Fetch.of_run((addresses + tiles).as_words().floats(number) + offset, share)
+                        for number, (offset, share) in enumerate(zip(offsets, shares, strict=True))
+                    ]
+                    if self._weight_bytes > _SMALL_WEIGHT_BYTES:
+                        fetches.append(self.blocking.upcoming(weights, self.levels, group))
                     self.multiply_block(
-                        call, call.scratch + tiles + self._input_start, plane, weights, upcoming, products + tiles
+                        call, call.scratch + tiles + self._input_start, plane, weights, fetches, products + tiles
                     )
 
     def multiply_block(
-        self, call: Call, planes: Floats, plane: Int, weights: Floats, upcoming: Floats | None, products: Floats
+        self, call: Call, planes: Floats, plane: Int, weights: Floats, fetches: list[Fetch], products: Floats
     ) -> None:
         """One plane of a group of tiles, `tile_floats` apart, times one panel."""
         block = Block(call, self.blocking)
-        block.accumulate(planes + plane * self.input_floats, self.tile_floats, self.levels, weights, upcoming)
+        block.accumulate(planes + plane * self.input_floats, self.tile_floats, self.levels, weights, fetches)
         for vector in range(self.blocking.vectors):
             for pixel, value in enumerate(block.column(vector)):
                 (products + (pixel * self.tile_floats + vector * call.lanes)).store(value)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metol.cpu.kernels.prefetching import Fetch, prefetch_part
 from metol.cpu.kernels.tiled import Tiled
 from metol.cpu.kernels.winograd_matrices import transform_input, transform_output, transformed_weights
 
@@ -59,10 +59,10 @@ class Winograd(Tiled):
             for source, starts in zip(self.sources, rows, strict=True):
                 with call.channel_loop(source.channels) as channel:
                     offset = (left + (2 - self.padding[1])) * source.stride
-                    for start in starts:
-                        self._prefetch_next(call, start + offset, source.stride, channel)
+                    fetches = [self._next_tile(start + offset, source.stride, channel) for start in starts]
                     offset += channel
                     for column in range(self.tile):
+                        prefetch_part(fetches, column, self.tile)
                         values = [(start + offset + column * source.stride).load(call.lanes) for start in starts]
                         for row, value in enumerate(transform_input(values)):
                             (columns + channel + (column * self.side + row) * floats).store(value)
@@ -80,16 +80,17 @@ class Winograd(Tiled):
         offsets = [[(row * self.side + column) * self.output_floats for row in side] for column in side]
         rows = [call.row(y + row, may_overhang=True) for row in tile]
         with call.block(rows, tile, x, call.width, (0, self.channels)) as pixels, call.channel_loop() as channel:
-            for start, stride in itertools.chain(*(call.worth_prefetching(line[0]) for line in pixels)):
-                self._prefetch_next(call, start, stride, channel)
-            columns = [
-                transform_output([(planes + channel + offset).load(call.lanes) for offset in line]) for line in offsets
-            ]
+            runs = [run for line in pixels for run in call.worth_prefetching(line[0])]
+            fetches, columns = [self._next_tile(start, stride, channel) for start, stride in runs], []
+            for column, line in enumerate(offsets):
+                prefetch_part(fetches, column, self.side + self.tile)
+                columns.append(transform_output([(planes + channel + offset).load(call.lanes) for offset in line]))
             for row in tile:
+                prefetch_part(fetches, self.side + row, self.side + self.tile)
                 results = transform_output([line[row] for line in columns])
                 call.finish_results(list(zip(pixels[row], results, strict=True)), channel)
 
-    def _prefetch_next(self, call: Call, first: Floats, stride: int, channel: Int) -> None:
+    def _next_tile(self, first: Floats, stride: int, channel: Int) -> Fetch:
         """One channel vector's share of a row of the tile after this one."""
-        floats = self.tile * min(call.lanes, stride)
-        (first + channel * self.tile + self.tile * stride).prefetch(floats, first_level=True)
+        floats = self.tile * min(self.target.lanes, stride)
+        return Fetch.of_run(first + channel * self.tile + self.tile * stride, floats, first_level=True)

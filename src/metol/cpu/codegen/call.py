@@ -105,12 +105,17 @@ class Call(Function):
             left, right = (first - row * blocks).at_least(0), (last - row * blocks).at_most(blocks)
             yield top + row, (start + left) * block, ((start + right) * block).at_most(self.width // enlargement)
 
-    def later(self, y: Int, x: Int, blocks: Int, enlargement: int = 1) -> tuple[Int, Int]:
-        """The place that `spans` reaches so many blocks after this one, in this task or the next of its strip."""
+    def looking_ahead(self, blocks: Int, enlargement: int = 1) -> Callable[[Int, Int], tuple[Int, Int]]:
+        """From a place that `spans` gives, the one so many blocks later, in this task or the next of its strip."""
         (start, across), block = self.strip(), self._block_width // enlargement
-        y, x = y + blocks // across, x + blocks % across * block
-        wraps = (start + across) * block - 1 < x
-        return wraps.choose(y + 1, y).at_most((self.bottom - 1) // enlargement), wraps.choose(x - across * block, x)
+        down, right, last_row = blocks // across, blocks % across * block, (self.bottom - 1) // enlargement
+        width, end = across * block, (start + across) * block
+
+        def later(y: Int, x: Int) -> tuple[Int, Int]:
+            y, x = y + down, x + right
+            return (x < end).choose(y, y + 1).at_most(last_row), (x < end).choose(x, x - width)
+
+        return later
 
     def channel_loop(self, channels: int | None = None) -> AbstractContextManager[Int]:
         return self.loop(0, self._kernel.channels if channels is None else channels, self.lanes)

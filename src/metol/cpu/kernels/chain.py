@@ -87,9 +87,10 @@ class Chain(Kernel):
             seen = [result, *(images[read] for read in stage.reads)]
             calls.append(call.for_stage(index, stage.kernel, seen, call.scratch + self._scratch_starts[-1]))
         first, last = call.own_blocks()
+        later = call.looking_ahead(last - first)
 
         def next_reads(y: Int, x: Int, pixels: int) -> list[tuple[Floats, int]]:
-            y, x = call.later(y, x, last - first)
+            y, x = later(y, x)
             operands = zip(call.images[1 + len(self.sources) :], self.operands, strict=True)
             runs = [(image.row(y) + x * view.stride, pixels * view.stride) for image, view in operands if view.is_dense]
             for kernel, each in zip(self._kernels, calls, strict=True):

@@ -32,13 +32,14 @@ class Depthwise(Windowed, Weighted):
         return self.target.vectors(self.channels) * (self.size[0] * self.size[1] / 2 + len(self.formula))
 
     def emit(self, call: Call) -> None:
+        later_reads = self.later_reads(call, call.integer(_BLOCKS_AHEAD))
         with call.spans() as (y, left, right):
             output_row, top = call.row(y), self.corner(y, left)[0]
             rows = [call.source_row(0, top + down * self.dilations[0]) for down in range(self.size[0])]
             rest = right - (right - left) % _BLOCK
             for first, last, pixels in ((left, rest, _BLOCK), (rest, right, 1)):
                 with call.loop(first, last, pixels) as x:
-                    later = self.later_reads(call, y, x, call.integer(_BLOCKS_AHEAD)) if pixels > 1 else []
+                    later = later_reads(y, x) if pixels > 1 else []
                     with call.channel_loop() as channel:
                         start = self.corner(y, x)[1] * self.sources[0].stride + channel
                         fetches = share_of(later, channel // call.lanes, self.target.vectors(self.channels))

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from metol.cpu.kernels.kernel import Weighted, Windowed
 from metol.cpu.kernels.prefetching import Fetch, share_of
 from metol.cpu.kernels.product import Block, Blocking
-from metol.cpu.target import LINE_FLOATS
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.call import Call, Place
@@ -92,6 +91,7 @@ class Direct(Windowed, Weighted):
         pixels, vectors, factor = self._blocking.pixels, self._blocking.vectors, self.enlargement
         channels, panel_depth = self.target.padded(self.channels), self._taps * self.depth
         first, last = call.own_blocks(factor)
+        later_reads = self.later_reads(call, last - first, factor)
         with call.loop(0, factor**2) as phase, call.loop(0, channels, self._blocking.panel_width) as channel:
             panel = call.weights + (phase * channels + channel) * panel_depth
             blocks_done = call.variable(call.integer(0))
@@ -101,10 +101,9 @@ class Direct(Windowed, Weighted):
                     call.loop(left, right, pixels) as x,
                     self._places(call, row, x * factor + phase % factor, right * factor, channel) as (places,),
                 ):
-                    later = self.later_reads(call, y, x, last - first, factor)
                     upcoming = self._blocking.upcoming(panel, panel_depth, blocks_done.value)
                     blocks_done.value += 1
-                    fetches = self._fetches(call, places[0], phase, channel, later, upcoming)
+                    fetches = self._fetches(call, places[0], phase, channel, later_reads(y, x), upcoming)
                     block = self._sum_window(call, y, x, panel, fetches)
                     for vector in range(vectors):
                         results = list(zip(places, block.column(vector), strict=True))
@@ -124,9 +123,8 @@ class Direct(Windowed, Weighted):
         width, factor = self._blocking.panel_width, self.enlargement
         panels = self.target.padded(self.channels) // width
         results = [
-            Fetch(start + channel + (self.block_width * stride + line), self._blocking.pixels, stride * factor, True)
+            Fetch(start + channel + self.block_width * stride, self._blocking.pixels, stride * factor, width, True)
             for start, stride in call.worth_prefetching(first)
-            for line in range(0, width, LINE_FLOATS)
         ]
         sources = share_of(later, phase * panels + channel // width, factor**2 * panels)
         return [*sources, *results, *([weights] if self._taps == 1 and self.depth >= _DEPTH_FOR_PREFETCH else [])]

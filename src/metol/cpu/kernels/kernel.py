@@ -11,6 +11,7 @@ Kernels check no bounds. They may read `reach` pixels past a row's end, and a ve
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -125,14 +126,11 @@ class Windowed(Kernel, Window):
             if source.is_dense and not call.images[1 + index].is_scratch
         ]
 
-    def later_reads(self, call: Call, y: Int, x: Int, blocks: Int, enlargement: int = 1) -> list[Fetch]:
-        """What to prefetch during this block, for the one that comes so many later."""
-        pixels = self.block_width // enlargement
-        if call.chain_reads:
-            runs = call.chain_reads(y, x, pixels)
-        else:
-            runs = self.first_reads(call, *call.later(y, x, blocks, enlargement), pixels)
-        return [Fetch.of_run(*run) for run in runs]
+    def later_reads(self, call: Call, blocks: Int, enlargement: int = 1) -> Callable[[Int, Int], list[Fetch]]:
+        """From a block's place, what to prefetch for the block that comes so many later."""
+        pixels, later = self.block_width // enlargement, call.looking_ahead(blocks, enlargement)
+        reads = call.chain_reads or (lambda y, x, pixels: self.first_reads(call, *later(y, x), pixels))
+        return lambda y, x: [Fetch.of_run(*run) for run in reads(y, x, pixels)]
 
 
 @dataclass(frozen=True, kw_only=True)

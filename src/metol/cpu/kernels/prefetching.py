@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 
 class Fetch(NamedTuple):
-    """Cache lines that lie `step` floats apart, for the second-level cache or the first."""
+    """Pieces of `floats` that lie `step` apart, for the second-level cache or the first."""
 
     start: Floats
-    lines: int
+    pieces: int
     step: int = LINE_FLOATS
+    floats: int = LINE_FLOATS
     first_level: bool = False
 
     @staticmethod
@@ -28,17 +29,22 @@ class Fetch(NamedTuple):
 
 
 def share_of(fetches: Iterable[Fetch], turn: Int, turns: int) -> list[Fetch]:
-    """What falls to one turn of a loop. Where there are fewer lines than turns, the last is asked for again."""
+    """What falls to one turn of a loop. Spare turns ask for the last share again."""
     shares = []
     for fetch in fetches:
-        lines = -(-fetch.lines // turns)
-        start = fetch.start + (turn * lines).at_most(fetch.lines - lines) * fetch.step
-        shares.append(fetch._replace(start=start, lines=lines))
+        pieces = -(-fetch.pieces // turns)
+        first = (turn * pieces).at_most(fetch.pieces - pieces) if fetch.pieces % turns else turn * pieces
+        shares.append(fetch._replace(start=fetch.start + first * fetch.step, pieces=pieces))
     return shares
 
 
 def prefetch_part(fetches: Sequence[Fetch], part: int, parts: int) -> None:
     """Emit what falls to one part of an unrolled body."""
-    lines = [(fetch, line) for fetch in fetches for line in range(fetch.lines)]
-    for fetch, line in lines[len(lines) * part // parts : len(lines) * (part + 1) // parts]:
-        (fetch.start + line * fetch.step).prefetch(first_level=fetch.first_level)
+    lines = [
+        (fetch, piece * fetch.step + line)
+        for fetch in fetches
+        for piece in range(fetch.pieces)
+        for line in range(0, fetch.floats, LINE_FLOATS)
+    ]
+    for fetch, offset in lines[len(lines) * part // parts : len(lines) * (part + 1) // parts]:
+        (fetch.start + offset).prefetch(first_level=fetch.first_level)

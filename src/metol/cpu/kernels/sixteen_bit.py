@@ -175,6 +175,7 @@ class Direct16(Direct):
     def _multiply_batch(self, call: Call, batch: tuple[Int, Int]) -> None:
         blocking, factor, levels = self._blocking, self.enlargement, self._rounding.levels
         channels, floats = self.target.padded(self.channels), self._window_floats
+        later_reads = self.later_reads(call, batch[1] - batch[0], factor)
         with call.loop(0, factor**2) as phase, call.loop(0, channels, blocking.panel_width) as channel:
             panel, done = call.weights + (phase * channels + channel) * levels, call.variable(call.integer(0))
             with call.spans(factor, batch) as (y, left, right):
@@ -185,9 +186,8 @@ class Direct16(Direct):
                     self._places(call, row, x * factor + phase % factor, right * factor, channel) as (places,),
                 ):
                     slot = x - skipped
-                    later = self.later_reads(call, y, x, batch[1] - batch[0], factor)
                     upcoming = blocking.upcoming(panel, levels, slot // blocking.pixels)
-                    fetches = self._fetches(call, places[0], phase, channel, later, upcoming)
+                    fetches = self._fetches(call, places[0], phase, channel, later_reads(y, x), upcoming)
                     block = RoundedBlock(call, self.target, blocking, panel, self._rounding.pairs)
                     block.multiply(call.scratch + slot * floats, floats, fetches)
                     steps = call.scratch + slot + self._slots * floats

@@ -1,13 +1,15 @@
 """Generates the code that all kernels share: a task's range of rows, image addresses, and the fused formula."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from metol.cpu.codegen.builder import Function
-from metol.cpu.codegen.functions import FUNCTIONS
-from metol.cpu.codegen.signature import KernelSignature, Slot, View
+from metol.cpu.codegen.functions import evaluate
+from metol.cpu.codegen.signature import KernelSignature, Slot
 from metol.cpu.codegen.values import Floats, Int, Vector, Words
 
 # From a row, a column and a count of pixels, the runs of memory that will be read, each with its length.
@@ -180,30 +182,37 @@ class Call(Function):
                 starts.append((start, view.stride))
         return starts
 
-    def finish_results(self, results: Sequence[tuple[Place, Vector]], channel: Int) -> None:
-        """Apply the formula to one vector of channels in each of these pixels, and store it."""
-        row_floats = self._kernel.target.padded(self._kernel.channels)
+    def finish_results(self, results: Sequence[tuple[Place, Vector]], channel: Int, adjacent: bool = False) -> None:
+        """Apply the formula to one vector of channels in each of these pixels, and store it.
+
+        Pixels of few channels share a vector, if they are `adjacent`.
+        """
+        kernel, row_floats = self._kernel, self._kernel.target.padded(self._kernel.channels)
+        count = math.gcd(len(results), kernel.pixels_per_vector) if adjacent else 1
         # Loaded once for all the pixels: LLVM cannot know that the stores leave them alone.
         per_channel = {
-            term[1]: (self._per_channel + channel + term[1] * row_floats).load(self.lanes)
-            for term in self._kernel.formula
+            term[1]: self._spread((self._per_channel + channel + term[1] * row_floats).load(self.lanes), count, 0)
+            for term in kernel.formula
             if term[0] == "per_channel"
         }
-        for pixel, result in results:
-            values: list[Vector] = []
-            for name, *arguments in self._kernel.formula:
-                if name == "result":
-                    values.append(result)
-                elif name == "number":
-                    values.append(self.vector(arguments[0]))
-                elif name == "per_channel":
-                    values.append(per_channel[arguments[0]])
-                elif name == "operand":
-                    index = arguments[0]
-                    values.append(self._operand(self._kernel.operands[index], pixel.operands[index], channel))
-                else:
-                    values.append(FUNCTIONS[name](*(values[position] for position in arguments)))
-            (pixel.output + channel).store(values[-1], self._kernel.stride)
+        for first in range(0, len(results), count):
+            pixel, result = results[first]
+            for place, (_, other) in enumerate(results[first + 1 : first + count], 1):
+                kept = place * kernel.stride
+                result = result.pick([*range(kept), *range(self.lanes, 2 * self.lanes - kept)], other)
+            value = evaluate(kernel.formula, result, per_channel, partial(self._operand, pixel, channel, count))
+            (pixel.output + channel).store(value, count * kernel.stride)
 
-    def _operand(self, view: View, pixel: Floats, channel: Int) -> Vector:
-        return pixel.broadcast(self.lanes) if view.channels == 1 else (pixel + channel).load(self.lanes)
+    def _operand(self, pixel: Place, channel: Int, count: int, index: int) -> Vector:
+        view, start = self._kernel.operands[index], pixel.operands[index]
+        if count == 1:
+            return start.broadcast(self.lanes) if view.channels == 1 else (start + channel).load(self.lanes)
+        stride = 0 if view.single_pixel else view.stride
+        return self._spread(start.load(max(self.lanes, count * stride)), count, stride, int(view.channels > 1))
+
+    def _spread(self, pixels: Vector, count: int, stride: int, channel_step: int = 1) -> Vector:
+        """Put the channels of so many pixels, which lie `stride` apart, into the lanes of their results."""
+        if count == 1:
+            return pixels
+        places = (divmod(lane, self._kernel.stride) for lane in range(self.lanes))
+        return pixels.pick([pixel % count * stride + channel * channel_step for pixel, channel in places])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from metol.cpu.codegen.values import Vector
+    from metol.program.fusion import Term
 
 # Adding this leaves the nearest integer, with the exponent's bias, in a float's lowest bits.
 _ROUNDER = 1.5 * 2**23 + 127
@@ -97,3 +98,22 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "mish": _mish,
     "erf": _erf,
 }
+
+
+def evaluate(
+    formula: Sequence[Term], result: Vector, per_channel: Mapping[int, Vector], operand: Callable[[int], Vector]
+) -> Vector:
+    """A formula's last term. `operand` loads one by its index."""
+    values: list[Vector] = []
+    for name, *arguments in formula:
+        if name == "result":
+            values.append(result)
+        elif name == "number":
+            values.append(result.filled(arguments[0]))
+        elif name == "per_channel":
+            values.append(per_channel[arguments[0]])
+        elif name == "operand":
+            values.append(operand(arguments[0]))
+        else:
+            values.append(FUNCTIONS[name](*(values[position] for position in arguments)))
+    return values[-1]

@@ -69,6 +69,12 @@ class KernelSignature:
         return self.target.pixel_stride(self.channels)
 
     @property
+    def pixels_per_vector(self) -> int:
+        """How many pixels' results can go through the formula together."""
+        lanes = self.target.lanes
+        return max(1, lanes // self.stride) if all(view.stride <= lanes for view in self.operands) else 1
+
+    @property
     def is_per_pixel(self) -> bool:
         """Whether an output pixel needs only the same pixel of its sources."""
         return False

@@ -45,7 +45,7 @@ class Depthwise(Windowed, Weighted):
                         fetches = share_of(later, channel // call.lanes, self.target.vectors(self.channels))
                         sums = self._sum_windows(call, [row + start for row in rows], channel, pixels, fetches)
                         places = [call.pixel(output_row, x + pixel) for pixel in range(pixels)]
-                        call.finish_results(list(zip(places, sums, strict=True)), channel)
+                        call.finish_results(list(zip(places, sums, strict=True)), channel, adjacent=True)
 
     def _sum_windows(
         self, call: Call, rows: list[Floats], channel: Int, pixels: int, fetches: list[Fetch]

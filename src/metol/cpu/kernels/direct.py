@@ -107,7 +107,7 @@ class Direct(Windowed, Weighted):
                     block = self._sum_window(call, y, x, panel, fetches)
                     for vector in range(vectors):
                         results = list(zip(places, block.column(vector), strict=True))
-                        call.finish_results(results, channel + vector * call.lanes)
+                        call.finish_results(results, channel + vector * call.lanes, adjacent=factor == 1)
 
     def _places(
         self, call: Call, row: Place, x: Int, end: Int, channel: Int

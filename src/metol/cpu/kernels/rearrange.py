@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # More channels than this at once, each in its own plane, would evict each other from the first-level cache.
 _PLANES_AT_ONCE = 8
 _LONGEST_SPLIT_PIXEL = 4
+# A chain's spans are whole blocks of a product, which are mostly multiples of this.
+_MOST_PIXELS_AT_ONCE = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +24,24 @@ class Elementwise(Kernel):
 
     is_per_pixel = True
 
+    @property
+    def block_width(self) -> int:
+        return min(self.pixels_per_vector, _MOST_PIXELS_AT_ONCE)
+
+    @property
+    def reach(self) -> int:
+        return self.block_width
+
     def emit(self, call: Call) -> None:
+        columns, channels = range(self.block_width), (0, self.channels)
         with call.spans() as (y, left, right):
             row = call.row(y)
-            with call.loop(left, right) as x, call.channel_loop() as channel:
-                call.finish_results([(call.pixel(row, x), call.vector(0))], channel)
+            with (
+                call.loop(left, right, self.block_width) as x,
+                call.block([row], columns, x, right, channels) as (places,),
+                call.channel_loop() as channel,
+            ):
+                call.finish_results([(place, call.vector(0)) for place in places], channel, adjacent=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,12 +55,8 @@ class Join(Kernel):
             with call.loop(left, right) as x:
                 output = output_row + x * self.stride
                 for row, source in zip(rows, self.sources, strict=True):
-                    pixel, rest = row + x * source.stride, source.channels % call.lanes
-                    with call.channel_loop(source.channels - rest) as channel:
-                        (output + channel).store((pixel + channel).load(call.lanes))
+                    _copy(call, row + x * source.stride, output, source.channels)
                     output += source.channels
-                    if rest:
-                        (output + -rest).store((pixel + (source.channels - rest)).load(rest))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +75,10 @@ class Transfer(Kernel):
         rest = self.channels % _PLANES_AT_ONCE
         with call.spans() as (y, left, right):
             source, output = call.source_row(0, y), call.output_row(y)
+            is_interleaved = outer[1].equals(call.integer(1))
+            with call.when(is_interleaved), call.loop(left, right) as x:
+                _copy(call, source + x * reading[0], output + x * writing[0], self.channels)
+            left = is_interleaved.choose(right, left)
             if not self.is_import and self.sources[0].stride <= _LONGEST_SPLIT_PIXEL:
                 left = self._export_vectors(call, source, output, left, right)
             for start, stop, count in (
@@ -141,12 +156,14 @@ class SpaceToDepth(_Shuffling):
         with call.spans() as (y, left, right):
             rows = [call.source_row(0, y * self.factor + down) for down in range(self.factor)]
             output_row = call.output_row(y)
-            with call.loop(left, right) as x, call.loop(0, self.depth) as channel:
+            # Ordered by position, a pixel's channels stay together.
+            run = 1 if self.by_channel else self.depth
+            with call.loop(left, right) as x, call.loop(0, self.depth, run) as channel:
                 output = output_row + (x * self.stride + channel * channel_step)
                 for position in range(self.factor**2):
                     down, across = divmod(position, self.factor)
-                    value = (rows[down] + ((x * self.factor + across) * self.sources[0].stride + channel)).load(1)
-                    (output + position * position_step).store(value)
+                    pixel = rows[down] + ((x * self.factor + across) * self.sources[0].stride + channel)
+                    _copy(call, pixel, output + position * position_step, run)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,6 +195,15 @@ class Resample(Kernel):
                     values = [[(row + (column + channel)).load(call.lanes) for column in columns] for row in rows]
                     result = _mix([_mix(line, across) for line in values], down)
                     call.finish_results([(call.pixel(output_row, x), result)], channel)
+
+
+def _copy(call: Call, source: Floats, output: Floats, count: int) -> None:
+    """Reads and writes no value beyond these."""
+    whole = count - count % call.lanes
+    for offset in call.short_loop(whole, call.lanes):
+        (output + offset).store((source + offset).load(call.lanes))
+    if count > whole:
+        (output + whole).store((source + whole).load(count - whole))
 
 
 def _mix(values: list[Vector], weights: list[Vector]) -> Vector:

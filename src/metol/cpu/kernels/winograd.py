@@ -88,7 +88,7 @@ class Winograd(Tiled):
             for row in tile:
                 prefetch_part(fetches, self.side + row, self.side + self.tile)
                 results = transform_output([line[row] for line in columns])
-                call.finish_results(list(zip(pixels[row], results, strict=True)), channel)
+                call.finish_results(list(zip(pixels[row], results, strict=True)), channel, adjacent=True)
 
     def _next_tile(self, first: Floats, stride: int, channel: Int) -> Fetch:
         """One channel vector's share of a row of the tile after this one."""

@@ -1,11 +1,12 @@
 """Generates the code that all kernels for whole tensors share: a task's share of the work, and the fused formula."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from llvmlite import ir
 
 from metol.cpu.codegen.builder import Function
-from metol.cpu.codegen.functions import FUNCTIONS
+from metol.cpu.codegen.functions import evaluate
 from metol.cpu.codegen.values import Floats, Int, Vector, Words
 from metol.cpu.tensor.kernels.signature import TensorSignature, Word
 
@@ -46,20 +47,12 @@ class TensorCall(Function):
         # Loaded once for all the rows: LLVM cannot know that the stores leave them alone.
         per_channel = {row: (start + row * self.lanes).load(self.lanes) for row in rows}
         for (output, *operands), result in results:
-            values: list[Vector] = []
-            for name, *arguments in self._kernel.formula:
-                if name == "result":
-                    values.append(result)
-                elif name == "number":
-                    values.append(self.vector(arguments[0]))
-                elif name == "per_channel":
-                    values.append(per_channel[arguments[0]])
-                elif name == "operand":
-                    row, is_scalar = operands[arguments[0]], self._kernel.operands[arguments[0]]
-                    values.append(row.broadcast(self.lanes) if is_scalar else (row + channel).load(self.lanes))
-                else:
-                    values.append(FUNCTIONS[name](*(values[position] for position in arguments)))
-            (output + channel).store(values[-1])
+            operand = partial(self._operand, operands, channel)
+            (output + channel).store(evaluate(self._kernel.formula, result, per_channel, operand))
+
+    def _operand(self, rows: Sequence[Floats], channel: Int, index: int) -> Vector:
+        is_scalar = self._kernel.operands[index]
+        return rows[index].broadcast(self.lanes) if is_scalar else (rows[index] + channel).load(self.lanes)
 
 
 def _share(total: Int, part: Int, parts: Int) -> tuple[Int, Int]:

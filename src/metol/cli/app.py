@@ -1,5 +1,7 @@
 """The `metol` command. A subcommand's module loads only when it is asked for."""
 
+import atexit
+import gc
 import glob
 import os
 import re
@@ -24,6 +26,9 @@ _COMMANDS = ("mask", "darktable", "ui", "models", "config", "run", "inspect", "c
 
 class _Metol(click.Group):
     def main(self, args: Sequence[str] | None = None, *others: Any, **options: Any) -> Any:
+        if args is None:
+            # Otherwise Python spends a tenth of a second collecting garbage as it exits.
+            atexit.register(gc.freeze)
         if args is None and sys.platform == "win32":
             # Its shells leave wildcards to the program. Click would also take `p[1].jpg` and `$name.jpg` for patterns.
             args = [name for argument in sys.argv[1:] for name in expanded(argument)]

@@ -204,3 +204,17 @@ def test_nan_survives_relu_and_does_not_outlive_its_run():
     with metol.Session(model, "native") as session:
         assert np.isnan(session.run({"input": np.full(SHAPE, np.nan, np.float32)})["output"]).all()
         np.testing.assert_allclose(session.run(feeds)["output"], reference(model, feeds)[0], atol=1e-4)
+
+
+@every_target
+@pytest.mark.parametrize("channels", [1, 3, 8, 20])
+def test_blocks_that_pass_a_rows_end_leave_its_border_and_the_next_row_alone(target, channels):
+    def body(net, x):
+        grey, mean = net.conv(x, channels, 1, size=1), net.node("GlobalAveragePool", x)
+        gated = net.node("Mul", net.node("Add", net.conv(x, channels, channels), x), net.node("Sigmoid", grey))
+        wide = net.node("Sub", net.up_conv(net.conv(gated, channels, channels, size=5), channels, channels), mean)
+        spread = net.node("Add", net.conv(wide, channels, channels, group=channels), wide)
+        return net.conv(net.node("Mul", spread, per_channel(net, channels, 1, 1)), channels, 2), gated
+
+    for width in (5, 11, 13, 26):
+        assert_agrees(*build(body, (1, channels, 7, width)), target)

@@ -13,16 +13,18 @@ import sys
 import tarfile
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
-from benchmarks import networks
+from benchmarks import networks, peers
 from benchmarks.measure import metol_command
 from benchmarks.photos import write_jpeg
 from benchmarks.raw import simulate
 from metol.base.files import flush_file
+from metol.runtime.agreement import signal_to_error
 from tests.imaging.raw import files
 
 ROOT = Path(__file__).parents[1]
@@ -33,11 +35,13 @@ import metol
 
 session = metol.Session(sys.argv[1], "native")
 feeds = {each.name: np.random.default_rng(0).random(each.shape, np.float32) for each in session.inputs}
-for _ in range(4):
+for _ in sys.stdin:
     start = time.perf_counter()
-    session.run(feeds)
-    print(time.perf_counter() - start)
+    output = session.run(feeds)["output"]
+    print(time.perf_counter() - start, flush=True)
+np.save(sys.argv[2], output)
 """
+TURNS = 8
 
 
 class Version:
@@ -62,9 +66,19 @@ class Version:
             raise SystemExit(f"{command} failed with status {process.returncode}")
         return time.perf_counter() - start, peak
 
-    def run_session(self, model):
-        printed = subprocess.check_output([sys.executable, "-c", SESSION, model], env=self._environment)
-        return min(map(float, printed.split()[1:])), 0
+    @contextmanager
+    def session(self, model, result):
+        """A function that runs the model once and gives the seconds. The last output is saved as `result`."""
+        command = [sys.executable, "-c", SESSION, model, result]
+        with subprocess.Popen(command, env=self._environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+            def run():
+                process.stdin.write(b"\n")
+                process.stdin.flush()
+                return float(process.stdout.readline())
+
+            run()
+            yield run
 
 
 def compare(label, versions, measure, rounds):
@@ -96,9 +110,19 @@ def photo(versions, folder, options):
 
 
 def session(versions, folder, options):
-    for name, model in ("NIND U-Net", networks.nind_unet(512)), ("34 layers", networks.plain_network(256)):
-        (folder / "model.onnx").write_bytes(model)
-        compare(name, versions, lambda version: version.run_session(folder / "model.onnx"), options.rounds)
+    """In float32. Single runs take turns, since the machine's speed changes within seconds."""
+    path, results = folder / "model.onnx", (folder / "old.npy", folder / "new.npy")
+    for name, model, side in ("NIND U-Net", networks.nind_unet, 512), ("34 layers", networks.plain_network, 256):
+        path.write_bytes(model(side))
+        ratios = []
+        # Where its memory happens to lie makes a process some per cent faster or slower, so each round has new ones.
+        for _ in range(options.rounds):
+            with versions[0].session(path, results[0]) as old, versions[1].session(path, results[1]) as new:
+                ratios += [old() / new() for _ in range(TURNS)]
+        feeds = {"input": np.random.default_rng(0).random((1, 3, side, side), np.float32)}
+        expected = peers.onnxruntime(path.read_bytes(), feeds, 2)()
+        before, now = (signal_to_error(np.load(result), expected) for result in results)
+        print(f"{name}: {statistics.median(ratios):.2f}× as fast; agreement {before:.0f} dB, now {now:.0f}", flush=True)
 
 
 def shoot(versions, folder, options):

@@ -1,19 +1,23 @@
 """What `precision="fast"` gains and costs.
 
-python -m benchmarks.precision [networks] [builtin] [shadows]
+python -m benchmarks.precision [networks] [builtin] [shadows] [scores]
 
 `networks` needs torch. With `--threads 1 --cpu-time`, ratios hold on a busy machine too.
 """
 
 import argparse
+import os
 import statistics
+import subprocess
+import tempfile
 import time
+from unittest import mock
 
 import numpy as np
 
 import metol
-from benchmarks import peers
-from benchmarks.measure import DATA, interleaved
+from benchmarks import model_quality, peers
+from benchmarks.measure import DATA, interleaved, metol_command
 from benchmarks.scores import psnr
 from benchmarks.sensor_quality import GREY, ISO_25600, denoised, patterns, shoot, site_colours
 from benchmarks.speed import native
@@ -110,8 +114,25 @@ def shadows(options):
         report(f"RGB, sigma {sigma}", clean, *results)
 
 
+def scores(options):
+    """Every score of the model cards and of the test data's scorers, under each precision."""
+    by_precision = []
+    for precision in PRECISIONS:
+        with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, METOL_HOME=home):
+            subprocess.run(metol_command("config", "set", "precision", precision), check=True, capture_output=True)
+            model_quality.scored.cache_clear()
+            by_precision.append([score for part in model_quality.PARTS.values() for score in part()])
+    losses = []
+    for standard, fast in zip(*by_precision, strict=True):
+        change = 0 if fast.value == standard.value else fast.value - standard.value
+        print(f"{fast.name:<74} {standard.value:8.3f} {change:+.3f} {fast.unit}")
+        if fast.unit == "dB":
+            losses.append((-change if fast.at_most is None else change, fast.name))
+    print("The greatest loss: {:.3f} dB, in {}".format(*max(losses)))
+
+
 def main():
-    parts = {part.__name__: part for part in (networks, builtin, shadows)}
+    parts = {part.__name__: part for part in (networks, builtin, shadows, scores)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--threads", type=int, default=2)

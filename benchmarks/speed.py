@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -108,11 +109,20 @@ def scaling(options):
     model, feeds, widest = networks.nind_unet(768), noise(input=(1, 3, 768, 768)), host_target()
     one, operations = on_target(model, feeds, widest, 1)
     peak, peak_operations = multiply_add_peak(widest)
-    contenders = {"one": one, "two": on_target(model, feeds, widest, 2)[0], "peak": peak}
+    other = on_target(model, feeds, widest, 1)[0]
+
+    def apart():
+        with ThreadPoolExecutor(1) as beside:
+            running = beside.submit(other)
+            one()
+            running.result()
+
+    contenders = {"one": one, "two": on_target(model, feeds, widest, 2)[0], "apart": apart, "peak": peak}
     if AVX2 in host_targets()[1:]:
         contenders["avx2"] = on_target(model, feeds, AVX2, 2)[0]
     seconds = interleaved(contenders, options.rounds)
     print(f"U-Net, two threads against one: {seconds['one'] / seconds['two']:.2f}×")
+    print(f"U-Net, two separate runs at once, the machine's limit: {2 * seconds['one'] / seconds['apart']:.2f}×")
     if "avx2" in seconds:
         print(f"U-Net, AVX2 against {widest.name}: {seconds['two'] / seconds['avx2']:.2f}×")
     rate, peak_rate = operations / seconds["one"] / 1e9, peak_operations / seconds["peak"] / 1e9

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
 from metol.program.operations import Layer, Operation, Shape
+
+_Reader = TypeVar("_Reader")
 
 
 class NoMatch(Exception):
@@ -23,19 +25,22 @@ class Match:
     layers: tuple[Layer, ...]
 
 
-Reader = Callable[[ir.Node], Match]
-READERS: dict[str, list[Reader]] = {}
+class ReaderTable(dict[str, list[_Reader]]):
+    """For each operator, its readers in the order of their registration."""
+
+    def reads(self, *operators: str) -> Callable[[_Reader], _Reader]:
+        """Register a reader of patterns that start with one of these operators."""
+
+        def register(reader: _Reader) -> _Reader:
+            for operator in operators:
+                self.setdefault(operator, []).append(reader)
+            return reader
+
+        return register
 
 
-def reads(*operators: str) -> Callable[[Reader], Reader]:
-    """Register a reader of patterns that start with one of these operators."""
-
-    def register(reader: Reader) -> Reader:
-        for operator in operators:
-            READERS.setdefault(operator, []).append(reader)
-        return reader
-
-    return register
+READERS = ReaderTable[Callable[[ir.Node], Match]]()
+reads = READERS.reads
 
 
 def require(condition: object) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from metol.graph.patterns.reading import NoMatch, require
+from metol.graph.patterns.reading import NoMatch, ReaderTable, require
 from metol.graph.values import constant_of, static_shape
 from metol.program.quantised import terms
 from metol.program.quantised.layers import QuantisedLayer, QuantisedOperation
@@ -170,15 +170,8 @@ class QuantisedReading:
 
 
 Reader = Callable[[QuantisedReading, ir.Node], RealFormula | QuantisedWeights | NDArray[Any] | list[RealFormula]]
-READERS: dict[str, Reader] = {}
-
-
-def reads(*operators: str) -> Callable[[Reader], Reader]:
-    def register(reader: Reader) -> Reader:
-        READERS.update(dict.fromkeys(operators, reader))
-        return reader
-
-    return register
+READERS = ReaderTable[Reader]()
+reads = READERS.reads
 
 
 def shape_of(value: ir.Value | None) -> Shape:

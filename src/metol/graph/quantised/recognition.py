@@ -99,7 +99,8 @@ def _read(reading: QuantisedReading, node: ir.Node) -> None:
     # Only a node that inference could size has had its operands checked.
     shapes = [shape_of(value) for value in node.outputs]
     reading.name = str(node.name)
-    result = READERS[node.op_type](reading, node)
+    (reader,) = READERS[node.op_type]
+    result = reader(reading, node)
     if not isinstance(result, RealFormula | list):
         reading.constants[node.outputs[0]] = result
         return

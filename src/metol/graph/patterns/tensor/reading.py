@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import ArrayLike
 
-from metol.graph.patterns.reading import NoMatch, dimensions, require
+from metol.graph.patterns.reading import NoMatch, ReaderTable, dimensions, require
 from metol.program.operations import Expression, Pointwise, names_in
 from metol.program.tensor import operations as ops
 from metol.program.tensor.operations import Dimensions, Floats, TensorLayer, TensorOperation
@@ -124,15 +124,6 @@ def broadcast_shape(*shapes: Dimensions) -> Dimensions:
         raise NoMatch from None
 
 
-Reader = Callable[[Reading], str | Sequence[str]]
-READERS: dict[str, Reader] = {}
-
-
-def reads(*operators: str) -> Callable[[Reader], Reader]:
-    """Register the reader of these operators. It returns the node's results, or raises `NoMatch`."""
-
-    def register(reader: Reader) -> Reader:
-        READERS.update(dict.fromkeys(operators, reader))
-        return reader
-
-    return register
+# Each operator has one reader, which returns the node's results or raises `NoMatch`.
+READERS = ReaderTable[Callable[[Reading], str | Sequence[str]]]()
+reads = READERS.reads

@@ -21,7 +21,8 @@ def read_nodes(nodes: Iterable[ir.Node]) -> list[Reading]:
             continue
         reading = Reading(node)
         try:
-            results = READERS[node.op_type](reading)
+            (reader,) = READERS[node.op_type]
+            results = reader(reading)
             reading.finish(*([results] if isinstance(results, str) else results))
         except NoMatch:
             continue

@@ -77,7 +77,8 @@ class Choice:
         elif is_installed(provider):
             raise ProviderError(f"provider {provider.name} does not work: {result.detail}")
         else:
-            commands = " && ".join(install_commands(provider.packages[0]))
+            # No operator joins commands in every shell.
+            commands = " and then: ".join(install_commands(provider.packages[0]))
             raise ProviderError(f"provider {provider.name} is not installed; to get it, run: {commands}")
 
     def _is_ruled_out(self, provider: Provider) -> bool:

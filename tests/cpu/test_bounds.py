@@ -42,10 +42,13 @@ def test_kernels_stay_inside_their_buffers(at_end, target, monkeypatch):
     for seed in range(24):
         model, feeds = random_graph(seed * 10 + target.lanes)
         expected = reference(model, feeds)
-        runner = NativeRunner(compile_program(model, feeds, target), [feeds["input"].shape], POOL)
+        source, channels_last = feeds["input"], seed % 2 == 1
+        if channels_last:
+            source, *expected = (array.transpose(0, 2, 3, 1) for array in (source, *expected))
+        runner = NativeRunner(compile_program(model, feeds, target), [source.shape], POOL, channels_last=channels_last)
         outputs = [guarded_zeros(array.size, at_end).reshape(array.shape) for array in expected]
         monkeypatch.setattr(runner, "_new_outputs", outputs.copy)
-        runner([guarded_copy(feeds["input"], at_end)])
+        runner([guarded_copy(source, at_end)])
         assert min(map(signal_to_error, outputs, expected)) >= 90
 
 

@@ -91,3 +91,14 @@ def test_a_local_network_waits_only_for_neighbours():
     with runner.engine._workspace() as memory:
         assert set(memory.commands[:, CommandWord.MARGIN]) == {1}
         assert memory.commands[:, CommandWord.STRIPS].max() == 8
+
+
+def test_a_pixel_rounds_alike_wherever_its_task_ends():
+    """The product's blocks of 6 pixels cut the chain's tasks, and the depthwise blocks have 8."""
+
+    def body(net, x):
+        parts = net.conv(x, 3, 3, group=3), x
+        scaled = (net.node("Mul", part, net.constant(net.random.normal(size=(3, 1, 1)))) for part in parts)
+        return net.conv(net.node("Add", *scaled), 3, 64, size=1)
+
+    assert differing_orders(*build(body, (1, 3, 67, 301))) == []

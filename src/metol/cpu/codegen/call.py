@@ -149,12 +149,13 @@ class Call(Function):
 
     @contextmanager
     def block(
-        self, rows: Sequence[Place], columns: range, x: Int, end: Int, channels: tuple[Int | int, Int | int]
+        self, rows: Sequence[Place], columns: range, x: Int, end: Int, channel_range: tuple[Int | int, Int | int]
     ) -> Iterator[list[list[Place]]]:
         """These columns of each row, counted from `x`, for results in this range of channels.
 
         A block that passes `end` is written aside, and what lies inside is copied afterwards. So every pixel is at a
         fixed distance from its row's first, and no address has to be kept in memory, which would stall the loads.
+        Operands are read past `end`, which the kernel's `reach` must allow for.
         """
         stride, overhangs = self._kernel.stride, end < x + columns[-1] + 1
         firsts = [self.pixel(row, x) for row in rows]
@@ -167,7 +168,7 @@ class Call(Function):
         with (
             self.when(overhangs, is_likely=False),
             self.loop(0, end - x, columns.step) as column,
-            self.loop(*channels, self.lanes) as channel,
+            self.loop(*channel_range, self.lanes) as channel,
         ):
             offset = column * stride + channel
             for spill, first in zip(spills, firsts, strict=True):
@@ -197,8 +198,8 @@ class Call(Function):
         }
         for first in range(0, len(results), count):
             pixel, result = results[first]
-            for place, (_, other) in enumerate(results[first + 1 : first + count], 1):
-                kept = place * kernel.stride
+            for packed, (_, other) in enumerate(results[first + 1 : first + count], 1):
+                kept = packed * kernel.stride
                 result = result.pick([*range(kept), *range(self.lanes, 2 * self.lanes - kept)], other)
             value = evaluate(kernel.formula, result, per_channel, partial(self._operand, pixel, channel, count))
             (pixel.output + channel).store(value, count * kernel.stride)

@@ -99,7 +99,9 @@ class Chain(Kernel):
             return runs
 
         # The stage with most arithmetic leaves memory idle longest, so it prefetches for the whole of the next task.
-        costs = [isinstance(kernel, Weighted) * kernel.cycles_per_pixel(0) for kernel in self._kernels]
-        for index, (kernel, each) in enumerate(zip(self._kernels, calls, strict=True)):
-            each.chain_reads = next_reads if index == costs.index(max(costs)) else lambda *place: []
+        costs = [kernel.cycles_per_pixel(0) if isinstance(kernel, Weighted) else 0 for kernel in self._kernels]
+        for each in calls:
+            each.chain_reads = lambda y, x, pixels: []
+        calls[costs.index(max(costs))].chain_reads = next_reads
+        for kernel, each in zip(self._kernels, calls, strict=True):
             kernel.emit(each)

@@ -36,25 +36,23 @@ class Depthwise(Windowed, Weighted):
         with call.spans() as (y, left, right):
             output_row, top = call.row(y), self.corner(y, left)[0]
             rows = [call.source_row(0, top + down * self.dilations[0]) for down in range(self.size[0])]
-            rest = right - (right - left) % _BLOCK
-            for first, last, pixels in ((left, rest, _BLOCK), (rest, right, 1)):
-                with call.loop(first, last, pixels) as x:
-                    later = later_reads(y, x) if pixels > 1 else []
-                    with call.channel_loop() as channel:
-                        start = self.corner(y, x)[1] * self.sources[0].stride + channel
-                        fetches = share_of(later, channel // call.lanes, self.target.vectors(self.channels))
-                        sums = self._sum_windows(call, [row + start for row in rows], channel, pixels, fetches)
-                        places = [call.pixel(output_row, x + pixel) for pixel in range(pixels)]
-                        call.finish_results(list(zip(places, sums, strict=True)), channel, adjacent=True)
+            with (
+                call.loop(left, right, _BLOCK) as x,
+                call.block([output_row], range(_BLOCK), x, right, (0, self.channels)) as (places,),
+            ):
+                later = later_reads(y, x)
+                with call.channel_loop() as channel:
+                    start = self.corner(y, x)[1] * self.sources[0].stride + channel
+                    fetches = share_of(later, channel // call.lanes, self.target.vectors(self.channels))
+                    sums = self._sum_windows(call, [row + start for row in rows], channel, fetches)
+                    call.finish_results(list(zip(places, sums, strict=True)), channel, adjacent=True)
 
-    def _sum_windows(
-        self, call: Call, rows: list[Floats], channel: Int, pixels: int, fetches: list[Fetch]
-    ) -> list[Vector]:
-        sums, taps = [call.vector(0)] * pixels, list(itertools.product(rows, range(self.size[1])))
+    def _sum_windows(self, call: Call, rows: list[Floats], channel: Int, fetches: list[Fetch]) -> list[Vector]:
+        sums, taps = [call.vector(0)] * _BLOCK, list(itertools.product(rows, range(self.size[1])))
         for tap, (row, across) in enumerate(taps):
             prefetch_part(fetches, tap, len(taps))
             weight = (call.weights + channel + tap * self.target.padded(self.channels)).load(call.lanes)
-            for pixel in range(pixels):
+            for pixel in range(_BLOCK):
                 column = pixel * self.strides[1] + across * self.dilations[1]
                 sums[pixel] = (row + column * self.sources[0].stride).load(call.lanes) * weight + sums[pixel]
         return sums

@@ -114,7 +114,7 @@ class Fourier(Tiled):
                 mirrored = [_Complex(value.real, -value.imaginary) for value in half[-2:0:-1]]
                 values = [value.real for value in _transform(half + mirrored, _INVERSE)[: self.tile]]
                 rows = [call.row(y + row, may_overhang=True)]
-                with call.block(rows, range(self.tile), x, call.width, (channel, channel + 1)) as (pixels,):
+                with call.block(rows, range(self.tile), x, call.width, (channel, channel + call.lanes)) as (pixels,):
                     call.finish_results(list(zip(pixels, values, strict=True)), channel)
 
 

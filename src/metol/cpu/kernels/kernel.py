@@ -32,6 +32,8 @@ _CYCLES_PER_TASK = 60_000
 _TASKS_PER_THREAD = 4
 # Narrower strips than this are only even if they divide exactly.
 _BLOCKS_PER_STRIP = 8
+# Each row takes a prefetch in every turn of the innermost loop.
+_MOST_PREFETCHED_ROWS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +73,7 @@ class Kernel(KernelSignature, ABC):
     @property
     def spill_floats(self) -> int:
         """Just after the scratch, for a block of results that passes the end of its span."""
-        return self.row_step * self.block_width * self.stride
+        return self.block_width * self.stride
 
     @property
     def fewest_pixels(self) -> int:
@@ -115,6 +117,8 @@ class Windowed(Kernel, Window):
 
     def first_reads(self, call: Call, y: Int, x: Int, pixels: int) -> list[tuple[Floats, int]]:
         """The runs of the arena that these output pixels read, and those above them did not."""
+        if min(self.size[0], self.strides[0]) > _MOST_PREFETCHED_ROWS:
+            return []
         top, left = self.corner(y, x)
         return [
             (

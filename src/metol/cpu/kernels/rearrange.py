@@ -75,10 +75,11 @@ class Transfer(Kernel):
         rest = self.channels % _PLANES_AT_ONCE
         with call.spans() as (y, left, right):
             source, output = call.source_row(0, y), call.output_row(y)
-            is_interleaved = outer[1].equals(call.integer(1))
-            with call.when(is_interleaved), call.loop(left, right) as x:
-                _copy(call, source + x * reading[0], output + x * writing[0], self.channels)
-            left = is_interleaved.choose(right, left)
+            if self.channels > 1:
+                is_interleaved = outer[1].equals(call.integer(1))
+                with call.when(is_interleaved), call.loop(left, right) as x:
+                    _copy(call, source + x * reading[0], output + x * writing[0], self.channels)
+                left = is_interleaved.choose(right, left)
             if not self.is_import and self.sources[0].stride <= _LONGEST_SPLIT_PIXEL:
                 left = self._export_vectors(call, source, output, left, right)
             for start, stop, count in (

@@ -93,6 +93,10 @@ class Tiled(Weighted):
         return self._block_tiles * self.tile_floats
 
     @property
+    def spill_floats(self) -> int:
+        return self.tile * super().spill_floats
+
+    @property
     def fewest_pixels(self) -> int:
         return self._block_tiles * self.tile**2
 

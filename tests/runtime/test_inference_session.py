@@ -143,7 +143,8 @@ def test_usual_options(ort, options_from):
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_free_dimension_override_by_name("n", 3)
     options.add_free_dimension_override_by_name("another model's", 3)
-    session = ort.InferenceSession(OFFSET, sess_options=options, providers=ort.get_available_providers()[-1:])
+    session = ort.InferenceSession(OFFSET, sess_options=options, providers=[CPU])
+    assert CPU in ort.get_available_providers()
     assert described(session.get_inputs()) == [("x", "tensor(float)", [3, 2])]
     assert session.run(None, {"x": np.zeros((3, 2), np.float32)})[0].tolist() == [[1, 2]] * 3
     assert session.get_session_options().intra_op_num_threads == 2

@@ -260,11 +260,12 @@ def test_1000_runs_do_not_grow_memory(provider):
     feeds = {"input": noise(1, 3, 32, 32)}  # Leaking just the outputs would cost 12 MB.
     with metol.Session(mixed_network(), provider, threads=1) as session:
         sizes = []
-        for runs in (50, 1000):
+        for runs in (50, 1000, 1000):
             for _ in range(runs):
                 session.run(feeds)
             sizes.append(psutil.Process().memory_info().rss)
-    assert sizes[1] - sizes[0] < 2 << 20
+    # A leak shows in both spans, and the system may grow a large process by a huge page or two in either.
+    assert min(np.diff(sizes)) < 2 << 20
 
 
 @PROVIDERS

@@ -55,21 +55,31 @@ def blocks(width: int, count: int) -> nn.Sequential:
     return nn.Sequential(*(Block(width) for _ in range(count)))
 
 
-class UNet(nn.Module):
-    """One level of a U-Net, with the coarser levels inside it and `depth` blocks at the coarsest."""
+class Decoder(nn.Module):
+    """A U-Net's level from its skip connection on, with the coarser levels and `depth` blocks at the coarsest."""
 
     def __init__(self, widths: tuple[int, ...], depth: int) -> None:
         super().__init__()
         width, inner = widths[:2]
-        self.encode = Block(width)
-        self.down = nn.Conv2d(width, inner, 2, stride=2, bias=False)
         self.inner = UNet(widths[1:], depth) if len(widths) > 2 else blocks(inner, depth)
         self.up = nn.ConvTranspose2d(inner, width, 2, stride=2, bias=False)
         self.decode = Block(width)
 
+    def forward(self, skip: torch.Tensor, coarse: torch.Tensor) -> torch.Tensor:
+        return self.decode(skip + self.up(self.inner(coarse)))
+
+
+class UNet(Decoder):
+    """A whole level."""
+
+    def __init__(self, widths: tuple[int, ...], depth: int) -> None:
+        super().__init__(widths, depth)
+        self.encode = Block(widths[0])
+        self.down = nn.Conv2d(*widths[:2], 2, stride=2, bias=False)
+
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         skip = self.encode(features)
-        return self.decode(skip + self.up(self.inner(self.down(skip))))
+        return super().forward(skip, self.down(skip))
 
 
 @cache
@@ -90,12 +100,16 @@ class Correction(nn.Module):
 
     def forward(self, planes: torch.Tensor) -> torch.Tensor:
         # The two factors bring faint noise near the size at which fresh weights learn fastest.
-        features = self.head(planes * 4)
+        features = self.begin(planes * 4)
         if not (self.training and has_bfloat16()):
-            return self.finish(self.body(features)) * 0.125
+            return self.finish(self.body(*features)) * 0.125
         # The head stays in float32: bfloat16 would round away the noise that it must find.
         with torch.autocast("cpu", torch.bfloat16):
-            return self.finish(self.body(features.bfloat16())).float() * 0.125
+            return self.finish(self.body(*(each.bfloat16() for each in features))).float() * 0.125
+
+    def begin(self, planes: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Return what the body takes."""
+        return (self.head(planes),)
 
     def finish(self, features: torch.Tensor) -> torch.Tensor:
         """Turn the body's features into the correction."""
@@ -186,22 +200,31 @@ class SensorDenoiser(nn.Module):
         return enlarge(self.by_colour(self.smooth(cells)), self.mean_cell)
 
 
-def sensor_correction(inputs: int) -> GatedCorrection:
-    """Return the U-Net of the raw models, for planes at half the sensor's size."""
-    return GatedCorrection(inputs, inputs, UNet((WIDTH, 48, 96), depth=2))
+class BayerCorrection(GatedCorrection):
+    """A U-Net without an encoder at its finest level, where layers cost most.
+
+    The next level reads the four planes itself. So they are what waits for the decoder, and no wide image is kept.
+    """
+
+    def __init__(self, widths: tuple[int, ...] = (WIDTH, 48, 96)) -> None:
+        super().__init__(4, 4, Decoder(widths, depth=2), widths[0])
+        self.down = nn.Conv2d(4, widths[1], 4, stride=2, padding=1)
+
+    def begin(self, planes: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return self.head(planes), self.down(planes)
 
 
 class BayerDenoiser(SensorDenoiser):
     """For 2x2 cells packed as R, G1, G2, B. Sides are multiples of 16."""
 
     def __init__(self) -> None:
-        super().__init__("RGGB", sensor_correction(4))
+        super().__init__("RGGB", BayerCorrection())
 
 
 class XTransCorrection(GatedCorrection):
-    """The Bayer network's correction, between two layers that know each place in X-Trans's 6x6 cell.
+    """A U-Net at half the sensor's size, between two layers that know each place in X-Trans's 6x6 cell.
 
-    The first starts as a resampling to Bayer's pattern and the last as a plain copy, so Bayer weights work at once.
+    The first starts as a resampling to Bayer's pattern and the last as a plain copy, so Bayer weights are a good start.
     """
 
     def __init__(self) -> None:
@@ -227,7 +250,7 @@ class LinearDenoiser(SensorDenoiser):
     """For three colours at every site. Sides are multiples of 32."""
 
     def __init__(self) -> None:
-        super().__init__("RGB" * 4, sensor_correction(12))
+        super().__init__("RGB" * 4, GatedCorrection(12, 12, UNet((WIDTH, 48, 96), depth=2)))
         self.halve = nn.AvgPool2d(2)
 
     def forward(self, values: torch.Tensor, shot: torch.Tensor) -> torch.Tensor:

@@ -68,11 +68,12 @@ RECIPES = {
         networks.BayerDenoiser,
         partial(sensor.simulate, cell=sensor.BAYER),
         losses.raw_loss,
-        steps=7500,
+        steps=54000,
         side=48,
         batch=8,
         fresh=2,
         channels=(4, 1),
+        rate=1.5e-3,
     ),
     "xtrans": Recipe(
         "rawdenoise-metol/model_xtrans.onnx",

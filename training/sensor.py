@@ -50,6 +50,8 @@ class Sensor:
     step: float = 0
     """Between the converter's values."""
     hot_share: float = 0
+    hot_range: float = 30
+    """The brightest hot pixel over the faintest. One that is stuck at white can be a thousand deviations high."""
     clips_black: bool = False
 
     @classmethod
@@ -68,6 +70,7 @@ class Sensor:
             freedom=log_uniform(random, 4, 30) if random.random() < 0.25 else 1000,
             step=read * random.uniform(0.5, 2.5) * (random.random() < 0.1),
             hot_share=log_uniform(random, 1e-4, 1e-3) * (random.random() < (0.18 if electrons < 2000 else 0.04)),
+            hot_range=200 if random.random() < 0.4 else 30,
             clips_black=random.random() < 0.05,
         )
 
@@ -84,7 +87,8 @@ class Sensor:
         frame += random.standard_t(self.freedom, light.shape) * self.read * (1 - 2 / self.freedom) ** 0.5
         frame += random.normal(0, self.row, (height, 1)) + random.normal(0, self.column, width)
         hot = random.integers(light.size, size=random.poisson(self.hot_share * light.size))
-        frame.flat[hot] += np.sqrt(light.flat[hot] * self.gain + self.read**2) * 7 * 30 ** random.random(hot.size)
+        deviations = 7 * self.hot_range ** random.random(hot.size)
+        frame.flat[hot] += np.sqrt(light.flat[hot] * self.gain + self.read**2) * deviations
         if self.step:
             frame = np.rint(frame / self.step) * self.step
         return frame.clip(0 if self.clips_black else None, 1).astype(np.float32)

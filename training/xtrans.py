@@ -1,4 +1,4 @@
-"""X-Trans's pattern, and the starting weights that let a Bayer network read it."""
+"""X-Trans's pattern, and the starting weights that resample it to Bayer's."""
 
 import itertools
 

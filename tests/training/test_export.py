@@ -49,7 +49,7 @@ def test_weights_of_another_model_load_where_they_fit(tmp_path):
 
 def test_a_wider_network_starts_with_the_same_results_and_its_new_channels_learn(tmp_path):
     donor, heir = with_random_weights(RECIPES["bayer"]), networks.BayerDenoiser()
-    heir.correction = networks.GatedCorrection(4, 4, networks.UNet((48, 64, 96), depth=2), width=48)
+    heir.correction = networks.BayerCorrection((48, 64, 96))
     onnx.save(to_onnx(donor, (4, 1)), tmp_path / "narrow.onnx")
     load_matching(heir, tmp_path / "narrow.onnx")
     inputs = torch.randn(1, 4, 32, 32), torch.zeros(1, 1, 32, 32)

@@ -6,6 +6,7 @@ import time
 from PIL import Image
 
 import metol
+from metol.base import cache
 from metol.web.shoot import reading, scanning
 from tests.batch.shoots import rate, write_photo
 from tests.web.conftest import connected, serving
@@ -74,6 +75,18 @@ def test_noise_is_measured_once_for_all_launches(client, shoot):
     assert facts["a.png"]["noise"] > 20 and facts["empty.png"]["noise"] is None
     with serving(shoot) as address, connected(address) as later:
         assert surveyed(later)["facts"] == facts
+
+
+def test_the_last_level_is_reported_however_slow_the_disk(client, shoot, monkeypatch):
+    write_photo(shoot / "a.png", size=(64, 64))
+    monkeypatch.setattr(cache, "store", lambda *entry, **limit: time.sleep(0.5))
+    report = client.get("api/folder", params={"noise": True}).json()
+    facts = report["facts"]
+    while report["busy"]:
+        time.sleep(0.02)
+        report = client.get("api/survey", params={"noise": True, "since": report["clock"]}).json()
+        facts |= report["facts"]
+    assert facts["a.png"]["noise"] is not None
 
 
 def test_subfolders_have_a_limit_and_links_are_not_followed(client, shoot, monkeypatch):

@@ -203,8 +203,9 @@ class Survey:
                     self._grouping = None
 
     def _measure(self, file: File) -> None:
-        self._levels.put(file, self._in_helper(reading.noise_of, file.id))
+        level = self._in_helper(reading.noise_of, file.id)
         with self._changed:
+            self._levels.put(file, level)
             self._learnt_at[file] = next(self._clock)
 
     def _grouped(self) -> _Grouping:

@@ -154,7 +154,7 @@ class Call(Function):
         """These columns of each row, counted from `x`, for results in this range of channels.
 
         A block that passes `end` is written aside, and what lies inside is copied afterwards. So every pixel is at a
-        fixed distance from its row's first, and no address has to be kept in memory, which would stall the loads.
+        fixed distance from its row's first, and needs neither a test nor an address of its own.
         Operands are read past `end`, which the kernel's `reach` must allow for.
         """
         stride, overhangs = self._kernel.stride, end < x + columns[-1] + 1

@@ -29,6 +29,8 @@ class _Metol(click.Group):
         if args is None:
             # Otherwise Python spends a tenth of a second collecting garbage as it exits.
             atexit.register(gc.freeze)
+            # NumPy's idle threads would spin for 2^28 cycles, on cores that the decoder and the kernels need.
+            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
         if args is None and sys.platform == "win32":
             # Its shells leave wildcards to the program. Click would also take `p[1].jpg` and `$name.jpg` for patterns.
             args = [name for argument in sys.argv[1:] for name in expanded(argument)]

@@ -24,8 +24,11 @@ class NoiseLevels:
         return self._beside(file).get(_key(file))
 
     def put(self, file: File, level: float | None) -> None:
-        levels = self._beside(file)
-        levels[_key(file)] = level
+        self._beside(file)[_key(file)] = level
+
+    def save(self, file: File, level: float | None) -> None:
+        """Keep it for later launches. This one knows it only from `put`."""
+        levels = self._beside(file) | {_key(file): level}
         # A failure may not last, so the next launch tries again.
         measured = {key: each for key, each in levels.items() if each is not None}
         cache.store(_KIND, self._entry(file), json.dumps(measured).encode(), limit_bytes=_KEPT_BYTES)

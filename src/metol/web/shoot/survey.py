@@ -204,6 +204,7 @@ class Survey:
 
     def _measure(self, file: File) -> None:
         level = self._in_helper(reading.noise_of, file.id)
+        self._levels.save(file, level)
         with self._changed:
             self._levels.put(file, level)
             self._learnt_at[file] = next(self._clock)

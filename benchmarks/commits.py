@@ -81,22 +81,18 @@ class Version:
             yield run
 
 
-def compare(label, versions, measure, rounds):
-    """Print the medians of `measure`, in turns, and return this checkout's seconds."""
-    runs = [[measure(version) for version in versions] for _ in range(rounds)]
+def command(label, versions, source, warm_up, rounds):
+    """Print the medians of denoising `source`, in turns, and return this checkout's seconds."""
+    results = source.parent / "results"
+    for version in versions:
+        version.denoise(warm_up, results)
+    runs = [[version.denoise(source, results) for version in versions] for _ in range(rounds)]
     (before, old_peak), (now, peak) = (
         map(statistics.median, zip(*each, strict=True)) for each in zip(*runs, strict=True)
     )
     memory = f"; {old_peak / 1e6:.0f} MB, now {peak / 1e6:.0f}" if peak and old_peak else ""
     print(f"{label}: {before / now:.2f}× as fast ({before:.3f} s, now {now:.3f}){memory}", flush=True)
     return now
-
-
-def command(label, versions, source, warm_up, rounds):
-    results = source.parent / "results"
-    for version in versions:
-        version.denoise(warm_up, results)
-    return compare(label, versions, lambda version: version.denoise(source, results), rounds)
 
 
 def start(versions, folder, options):
